@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import transportability as tp
-from tests.heterogeneity.worlds import DESIGNS, World, true_gain
+from tests.heterogeneity.worlds import DESIGNS, SHARING, World, sharing_sites, true_gain
 
 pytestmark = pytest.mark.slow
 each_design = pytest.mark.parametrize("design", DESIGNS)
@@ -182,3 +182,24 @@ def test_many_confounders_raise_few_alarms():
 
     found, noise = rates("agreeing sites, ten confounders", run, 1000)
     assert found["alarms"] <= 0.05 + noise
+
+
+@pytest.mark.parametrize("sharing", SHARING)
+def test_sites_that_share_strata_or_clusters(sharing):
+    def run(rng):
+        sizes = rng.choice([3, 8, 20]), 2 * rng.integers(4, 16), rng.integers(4, 20)
+        sd, between, attend = rng.uniform(0, 2), rng.uniform(0.1, 0.6), rng.choice([0.4, 1])
+        agree, differ = (
+            tp.validate(sharing_sites(rng, sharing, *sizes, sd, apart, attend), models="glm")
+            for apart in (0, between)
+        )
+        sites, (low, high) = agree.to_frame(), differ.prediction_interval
+        return {
+            "alarms": not agree.ok,
+            "own effect": (sites["observed_lower"] * sites["observed_upper"] < 0).mean(),
+            "SD": differ.between_sd_ci[0] <= between <= differ.between_sd_ci[1],
+            "new site": low <= rng.normal(0, between) <= high,
+        }
+
+    found, noise = rates(sharing, run, 400)
+    assert found.pop("alarms") <= 0.05 + noise and min(found.values()) >= 0.93 - noise

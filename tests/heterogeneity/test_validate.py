@@ -6,10 +6,11 @@ import pytest
 from scipy import optimize, stats
 
 import transportability as tp
-from tests.heterogeneity.worlds import DESIGNS, World
+from tests.heterogeneity.worlds import DESIGNS, SHARING, World, sharing_sites
 from transportability.fitting.features import Block
 from transportability.fitting.rows import Rows, Units
 from transportability.heterogeneity.between import Between
+from transportability.heterogeneity.drawn import Drawn
 from transportability.heterogeneity.sites import Site
 
 WORLD = World("trial", shape=0, strength=1, average=0.3, slope=0.3, shift=0.2)
@@ -164,7 +165,7 @@ def test_a_sites_noise_is_unbiased_under_uneven_weights(cluster):
     arms = np.eye(2)[np.arange(12) % 2] * np.random.default_rng(0).lognormal(size=(12, 1))
     arms /= arms.sum(axis=0)
     rows = Rows.of(Block({}, 12), Units("", None, np.ones(12), None, cluster))
-    site = Site(0, rows, np.zeros(12), np.zeros(12), arms)
+    site = Site(0, rows, np.zeros(12), np.zeros(12), arms, Drawn.of(rows))
     units = np.eye(12) if cluster is None else np.eye(cluster.max() + 1)[cluster]
     shocks = np.hstack([units * (arm > 0)[:, None] for arm in arms.T])
     scores = 12 * (arms @ [1, -1])[:, None] * (shocks - (arms > 0) @ arms.T @ shocks)
@@ -185,3 +186,42 @@ def test_an_outcome_model_with_many_terms_does_not_hide_a_sites_noise():
     se = (sites["observed_upper"] - sites["observed"]) / stats.t.ppf(0.975, 200)
     # Useless covariates can only add to the variance of a plain difference, by 120 / 600 at most.
     assert 1 < (se**2).mean() / (4 * frame["y"].var() / 200) < 1.2
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_sites_noise_is_unbiased_where_its_strata_reach_beyond_it(size):
+    """The site has 24 of a sample's 36 rows, in clusters of `size`."""
+    unit, stratum = np.arange(36) // size, np.arange(36) // 2 % 3
+    sample = Rows.of(Block({}, 36), Units("", None, np.ones(36), None, unit, stratum))
+    arms = np.eye(2)[np.arange(24) % 2] * np.random.default_rng(0).lognormal(size=(24, 1))
+    arms /= arms.sum(axis=0)
+    rows = Rows.of(Block({}, 24), Units("", None, np.ones(24), None, unit[:24]))
+    site = Site(0, rows, np.zeros(24), np.zeros(24), arms, Drawn.of(sample)[np.arange(24)])
+    units = np.eye(36 // size)[unit[:24]]
+    shocks = np.hstack([units * (arm > 0)[:, None] for arm in arms.T])
+    scores = 24 * (arms @ [1, -1])[:, None] * (shocks - (arms > 0) @ arms.T @ shocks)
+    variances, _, freedom = np.transpose([site.noise(each) for each in scores.T])
+    same = np.equal.outer(stratum[::size], stratum[::size])
+    centred = (np.eye(len(same)) - same / same.sum(axis=0)) @ units.T @ scores
+    form = centred @ centred.T
+    assert variances == pytest.approx((centred**2).sum(axis=0) / np.trace(form))
+    assert freedom[0] == pytest.approx(np.trace(form) ** 2 / np.trace(form @ form))
+
+
+def test_clusters_may_be_numbered_afresh_in_each_stratum():
+    source = SOURCE.assign(area=SOURCE.index // 40, ward=SOURCE.index // 10)
+    one, other = (
+        tp.validate(WORLD.study(rows, None, strata="area", cluster="ward")).to_frame()
+        for rows in (source, source.assign(ward=source["ward"] % 4))
+    )
+    assert one.to_numpy() == pytest.approx(other.to_numpy())
+
+
+@pytest.mark.parametrize("sharing", SHARING)
+def test_what_sites_share_is_no_noise_in_their_differences(sharing):
+    """Each site has 1,200 rows with unit noise, and groups whose effects have an SD of 1.5."""
+    study = sharing_sites(np.random.default_rng(0), sharing, 4, 30, 40, 1.5)
+    se = tp.validate(study).to_frame()["se"]
+    # Where sites draw on the same strata by chance, their mixes differ.
+    variance = 4 + 1.5**2 * (sharing == "strata across sites")
+    assert (se**2).mean() == pytest.approx(variance / 1200 * 4 / 3, rel=0.4)

@@ -113,3 +113,33 @@ class World:
 
 def true_gain(benefit, treated, budget=1.0):
     return np.mean(benefit * np.asarray(treated, float)) - max(budget * benefit.mean(), 0)
+
+
+SHARING = ("strata within sites", "strata across sites", "clusters across sites", "both")
+
+
+def sharing_sites(rng, sharing, sites, groups, size, sd, between=0.0, attend=1.0):
+    """The effect differs by `sd` between groups, which have `size` rows at each site they `attend`.
+
+    It averages zero over a site's strata, and over all clusters that might have been drawn.
+    """
+    site, group = np.indices((sites, groups, size))[:2].reshape(2, -1)
+    effects, design = rng.normal(0, sd, groups), {"strata": "group"}
+    if sharing in ("clusters across sites", "both"):
+        kept = ((rng.random((sites, groups)) < attend) | (np.arange(groups) < 4))[site, group]
+        site, group, design = site[kept], group[kept], {"cluster": "group"}
+    else:
+        effects -= effects.mean()
+    effect, area = effects[group], group // 2
+    if sharing == "strata within sites":
+        group = group + site * groups
+    elif sharing == "strata across sites":
+        site = rng.permutation(site)
+    elif sharing == "both":
+        design["strata"] = "area"
+    effect = effect + rng.normal(0, between, sites)[site]
+    a, x = rng.integers(2, size=len(site)), rng.normal(size=len(site))
+    y = x + (a - 0.5) * effect + rng.normal(size=len(site))
+    frame = pd.DataFrame({"site": site, "group": group, "area": area, "a": a, "x": x, "y": y})
+    diagram = tp.Diagram("a [exposure] y [outcome] {a x} -> y")
+    return tp.Study(diagram, [tp.Source(frame, randomized="a", **design)])

@@ -82,9 +82,10 @@ def mixed_interval(centres: Array | float, variances: Array, level: float) -> tu
     return end((1 - level) / 2), end((1 + level) / 2)
 
 
-def unknown_site(values: Array, variances: Array, level: float) -> tuple[float, float]:
+def unknown_site(values: Array, covariance: Array, level: float) -> tuple[float, float]:
     """The interval for one more site's effect, where nothing is known of it."""
-    between = Between.of(values, np.diag(variances)).plausible()
-    weights = 1 / (between[:, None] + variances)
-    total = weights.sum(axis=1)
-    return mixed_interval(weights @ values / total, between + 1 / total, level)
+    between = Between.of(values, covariance).plausible()
+    weights = 1 / (between[:, None] + covariance.diagonal())
+    weights /= weights.sum(axis=1, keepdims=True)
+    errors = ((weights @ covariance + between[:, None] * weights) * weights).sum(axis=1)
+    return mixed_interval(weights @ values, between + errors, level)

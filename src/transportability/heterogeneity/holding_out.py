@@ -27,28 +27,36 @@ _FAINT = 1e-4  # the share of its own data that a column must follow, to be wort
 class HeldOut:
     """By site: its own effect, the one `transported` to it, and the variances of both.
 
+    `noise` is the covariance of the sites' own effects, which may share clusters or strata.
     `adjusted` is its own effect less what slopes from within the sites explain. Of its
     `covariance`, the part `unknown` stands for slopes that only the sites' means can show.
     """
 
     observed: Array
-    variance: Array
+    noise: Array
     freedom: Array
     transported: Array
     transported_variance: Array
+    difference_variance: Array
     adjusted: Array
     covariance: Array
     unknown: Array
+
+    @property
+    def variance(self) -> Array:
+        return self.noise.diagonal()
 
     @classmethod
     def of(cls, sites: Sites, seed: int) -> "HeldOut":
         slopes = _Slopes.of(sites, seed)
         noise, freedom = sites.noise(slopes.residuals)
-        # Sites that differ in their effects alone would leave no noise to divide by.
-        noise = np.maximum(noise * slopes.inflation, 1e-18 * (sites.scores**2).mean() + 1e-300)
+        noise *= slopes.inflation
         means, effects = slopes.means, sites.effects
-        predictions = list(_predictions(slopes, effects, noise))
-        transported, variance = np.transpose(predictions)
+        transported, shares, variance = map(
+            np.array, zip(*_predictions(slopes, effects), strict=True)
+        )
+        shared = shares @ noise
+        variance += (shared * shares).sum(axis=1)
         coefficients, precision = slopes.without(None)
         through = np.linalg.solve(precision, means.T)
         return cls(
@@ -57,8 +65,9 @@ class HeldOut:
             freedom,
             transported,
             variance,
+            variance + noise.diagonal() - 2 * shared.diagonal(),
             effects - means @ coefficients,
-            np.diag(noise) + means @ through,
+            noise + means @ through,
             through.T @ (through * slopes.free[:, None]),
         )
 
@@ -69,14 +78,18 @@ class HeldOut:
         means = {name: values.mean(axis=0) for name, values in stacked.items()}
         if len(each) > 1:
             added = {n: (1 + 1 / len(each)) * x.var(axis=0, ddof=1) for n, x in stacked.items()}
-            means["variance"] += added["observed"]
+            means["noise"] += np.diag(added["observed"])
+            means["difference_variance"] += added["observed"] + added["transported"]
             means["transported_variance"] += added["transported"]
             means["covariance"] += np.diag(added["adjusted"])
         return cls(**means)
 
 
-def _predictions(slopes: "_Slopes", effects: Array, noise: Array) -> Iterator[tuple[float, float]]:
-    """Each site's, with its variance. As in `estimate`, the other sites count by their units."""
+def _predictions(slopes: "_Slopes", effects: Array) -> Iterator[tuple[float, Array, float]]:
+    """Each site's, the other sites' shares in it, and the variance that the slopes add.
+
+    As in `estimate`, the other sites count by their units.
+    """
     lines = np.column_stack([np.ones(len(effects)), slopes.means])
     weighted = lines * slopes.weights[:, None]
     between, pull = weighted.T @ lines, weighted.T @ effects
@@ -85,10 +98,12 @@ def _predictions(slopes: "_Slopes", effects: Array, noise: Array) -> Iterator[tu
         information = between - np.outer(weighted[at], line)
         information[1:, 1:] += precision
         along = np.linalg.solve(information, line)
-        shares = np.delete(weighted @ along, at)
+        shares = weighted @ along
+        shares[at] = 0
         yield (
             along @ (pull - weighted[at] * effects[at]) + along[1:] @ precision @ coefficients,
-            shares**2 @ np.delete(noise, at) + along[1:] @ precision @ along[1:],
+            shares,
+            along[1:] @ precision @ along[1:],
         )
 
 

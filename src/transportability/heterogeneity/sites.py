@@ -12,6 +12,7 @@ from transportability.fitting.basis.coordinates import is_number
 from transportability.fitting.features import Block
 from transportability.fitting.rows import Leverage, Rows, Units, kish, unexplained
 from transportability.fitting.tape import Array
+from transportability.heterogeneity.drawn import Drawn
 from transportability.heterogeneity.scores import SIGNS, Scores
 
 _BORROWED = 10.0  # degrees of freedom, which a site's variance takes from the others'
@@ -50,10 +51,17 @@ class Site:
     scores: Array
     overfit: Array
     weights: Array
+    drawn: Drawn
 
     @classmethod
     def of(
-        cls, label: Any, scores: Scores, overfit: Sequence[Array], at: Array, names: Sequence[str]
+        cls,
+        label: Any,
+        scores: Scores,
+        overfit: Sequence[Array],
+        drawn: Drawn,
+        at: Array,
+        names: Sequence[str],
     ) -> "Site":
         """Each arm's weights are scaled in the site, so its baseline and allocation drop out."""
         pool = scores.pool
@@ -66,10 +74,10 @@ class Site:
             own += sign * (fitted + left + weight / share * (residuals - left))
             gained += sign * weight / share * more[at] * (residuals - left)
         counts = None if pool.units.counts is None else pool.counts[at]
-        cluster = scores.data.study.sample(pool.name).cluster
-        units = Units(pool.name, None, share, counts, pool[cluster][at] if cluster else None)
+        cluster = None if pool.units.cluster is None else drawn.unit[at]
+        units = Units(pool.name, None, share, counts, cluster)
         rows = Rows.of(Block({name: pool[name][at] for name in names}, len(at)), units)
-        return cls(label, rows, own, gained, np.column_stack(weights))
+        return cls(label, rows, own, gained, np.column_stack(weights), drawn[at])
 
     @property
     def effect(self) -> float:
@@ -79,27 +87,32 @@ class Site:
     def smaller_arm(self) -> float:
         return float((self.rows.counts @ (self.weights > 0)).min())
 
+    def pulls(self, residuals: Array) -> Array:
+        """Each row's part of the error in the site's effect."""
+        share, whole = self.rows.shares, residuals + self.overfit
+        return share * (whole - share @ whole)
+
     def noise(self, residuals: Array) -> tuple[float, float, float]:
         """A unit's variance, its factor in the mean's variance, and its degrees of freedom.
 
         Centring each arm shrinks the squares by an amount that its weights fix, and so they do the
         squares' own variance (Bell and McCaffrey 2002).
         """
-        rows, whole = self.rows, residuals + self.overfit
-        totals = rows.by_unit((rows.shares * (whole - rows.shares @ whole))[:, None])
-        if rows.units.cluster is None:
-            weights, counts = self.weights / rows.counts[:, None], rows.counts
-        else:
-            counts = np.ones(len(weights := rows.by_unit(self.weights)))
+        rows, drawn = self.rows, self.drawn
+        columns, counts = np.column_stack([self.pulls(residuals), self.weights]), rows.counts
+        if rows.units.cluster is not None:
+            columns, counts = rows.by_unit(columns), np.ones(int(rows.independent))
+            drawn = drawn[np.unique(rows.clusters, return_index=True)[1]]
+        totals, weights = np.hsplit(columns / counts[:, None], [1])
         # The units' totals have the covariance diag(own) + left @ right.T, were all equally noisy.
         own = (weights**2).sum(axis=1)
         centring = weights * (counts @ weights**2 / 2 - weights)
         left, right = np.hstack([weights, centring]), np.hstack([centring, weights])
-        lost, crossed = (left * right).sum(axis=1), right.T @ (left * counts[:, None])
-        expected = max(counts @ (own + lost), 1e-12 * counts @ own)
-        wobble = counts @ (own * (own + 2 * lost)) + np.trace(crossed @ crossed)
+        expected, wobble = drawn.moments(own, left, right, counts)
+        expected = max(expected, 1e-12 * counts @ own)
         freedom = expected**2 / np.clip(wobble, 1e-300, expected**2)
-        return (totals**2).sum() / expected, counts @ own, freedom
+        squares = counts @ (totals * drawn.centred(totals, counts))[:, 0]
+        return squares / expected, counts @ own, freedom
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +139,14 @@ class Sites:
         if any(rows.units.counts is not None for rows in each):
             counts = np.concatenate([rows.counts for rows in each])
         if any(rows.units.cluster is not None for rows in each):
-            own = [r.index if r.units.cluster is None else r.units.clusters for r in each]
-            cluster = np.concatenate(own) * len(each) + self.number
+            source = np.unique([rows.name for rows in each], return_inverse=True)[1]
+            cluster = self._drawn.unit * len(each) + source[self.number]
         return Rows.of(Block(columns, len(weight)), Units("", None, weight, counts, cluster))
+
+    @cached_property
+    def _drawn(self) -> Drawn:
+        each = ((site.drawn.unit, site.drawn.stratum, site.drawn.part) for site in self.every)
+        return Drawn(*map(np.concatenate, zip(*each, strict=True)))
 
     @cached_property
     def effects(self) -> Array:
@@ -139,19 +157,40 @@ class Sites:
         return np.concatenate([site.scores for site in self.every])
 
     def noise(self, residuals: Array) -> tuple[Array, Array]:
-        """The variance of each site's mean of the scores' residuals, and its degrees of freedom.
+        """The covariance of the sites' means of the residuals, and each one's degrees of freedom.
 
         A small site's own variance is erratic, and may have seen no event, so it is drawn toward
-        what sites of its design show (Smyth 2004).
+        what sites of its design show (Smyth 2004). Sites with the same clusters lend each other
+        less, but must agree on the size of what they share, or that would seem to set them apart.
         """
         each, scale, freedom = np.transpose(
             list(map(Site.noise, self.every, np.split(residuals, self.ends[:-1])))
         )
         design = np.array([site.rows.units.cluster is not None for site in self.every]) * 1
         usual = np.bincount(design, freedom * each)[design] / np.bincount(design, freedom)[design]
-        borrowed = np.minimum(_BORROWED, np.bincount(design, freedom)[design] - freedom)
+        correlation = self._correlation(residuals)
+        apart = np.bincount(design, freedom / (correlation**2).sum(axis=1))[design]
+        borrowed = np.clip(apart - freedom, 0, _BORROWED)
         steadied = (freedom * each + borrowed * usual) / (freedom + borrowed)
-        return scale * steadied, freedom + borrowed
+        alike = correlation.clip(0)
+        shared = (alike - np.eye(len(each))).max(axis=1)
+        steadied += shared * (alike @ steadied / alike.sum(axis=1) - steadied)
+        # Sites that differ in their effects alone would leave no noise to divide by.
+        sd = np.sqrt(np.maximum(scale * steadied, 1e-18 * (self.scores**2).mean() + 1e-300))
+        return correlation * sd * sd[:, None], freedom + borrowed
+
+    def _correlation(self, residuals: Array) -> Array:
+        """Among those means. Only the sites of one source can share clusters or strata."""
+        rows, drawn = self.rows, self._drawn
+        is_clustered = rows.units.cluster is not None
+        if len({site.rows.name for site in self.every}) > 1 or not (
+            is_clustered or drawn.part.any()
+        ):
+            return np.eye(len(self.every))
+        pulls = list(map(Site.pulls, self.every, np.split(residuals, self.ends[:-1])))
+        weights = np.vstack([site.weights for site in self.every])
+        counts = np.ones(len(rows)) if is_clustered else rows.counts
+        return drawn.correlation(self.number, np.concatenate(pulls), weights, counts)
 
     @cached_property
     def unsupported(self) -> Array:

@@ -31,6 +31,7 @@ from transportability.fitting.terms import Part
 from transportability.heterogeneity import notes
 from transportability.heterogeneity.asking import checked
 from transportability.heterogeneity.between import Between, mixed_interval, unknown_site
+from transportability.heterogeneity.drawn import Drawn
 from transportability.heterogeneity.holding_out import HeldOut
 from transportability.heterogeneity.scores import specify_scores, subject_of
 from transportability.heterogeneity.sites import Site, Sites, overfit
@@ -105,7 +106,7 @@ def validate(study: Study, by: str | None = None, **keywords: Unpack[core.Keywor
             f"The values of {listing(names)} tell every site from every other, so no site can "
             "check the rest. Leave out of adjust= those that whole sites share, or add sites."
         )
-    anywhere = unknown_site(held.observed, held.variance, options.level)
+    anywhere = unknown_site(held.observed, held.noise, options.level)
     new, target, said = anywhere, None, run.remarks
     if has_target:
         effect = _estimated(_unclustered(study, column), column, keywords)
@@ -272,7 +273,8 @@ def _run(data: core.Data, column: str | None, names: Sequence[str]) -> _Run:
         else:
             groups = [(source, kept)]
         gained = overfit(scores, scores.pool[column] if column else np.zeros(len(scores.pool)))
-        sites += [Site.of(label, scores, gained, at, names) for label, at in groups]
+        drawn = Drawn.of(scores.pool)
+        sites += [Site.of(label, scores, gained, drawn, at, names) for label, at in groups]
         assumed |= dict.fromkeys(scores.assumed)
     subject = subject_of(scores.described(formula)["question"])
     return _Run(Sites(sites, [data.variables[n] for n in names]), subject, said, tuple(assumed))

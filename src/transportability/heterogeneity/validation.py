@@ -81,7 +81,7 @@ class Validation(Result):
     @classmethod
     def of(cls, held: HeldOut, between: Between, *, level: float, **known: Any) -> "Validation":
         test, (sd, low, high) = between.test(held.variance, held.freedom), between.sds(level)
-        raw = Between.of(held.observed, np.diag(held.variance)).sds(level)[0]
+        raw = Between.of(held.observed, held.noise).sds(level)[0]
         return cls(
             level=level,
             ok=test.p_value >= 1 - level,
@@ -99,11 +99,9 @@ class Validation(Result):
         import pandas as pd
 
         held = self._held
-        difference, variance = (
-            held.observed - held.transported,
-            held.variance + held.transported_variance,
-        )
-        freedom, tail = held.freedom * (variance / held.variance) ** 2, (1 + self.level) / 2
+        difference, variance = held.observed - held.transported, held.difference_variance
+        freedom = held.freedom * np.maximum(variance / held.variance, 1) ** 2
+        tail = (1 + self.level) / 2
         columns = {"n": self.units}
         for name, value, margin in (
             ("observed", held.observed, special.stdtrit(held.freedom, tail) * held.variance**0.5),
