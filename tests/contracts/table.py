@@ -209,7 +209,8 @@ def _comparisons():
     yield Case(worlds.two_targets, compare, {"targets": True})
     yield Case(worlds.continuous, estimate_by, {"by": "g"})
     ends = Waiver("clusters", "the ends, and so the knots, lie two rows in", 0.03)
-    yield Case(worlds.continuous, curve, waivers=(ends,))
+    doubt = Waiver("se", "the doubt about a jump adds to it", 0.05)
+    yield Case(worlds.continuous, curve, waivers=(ends, doubt))
 
 
 def _fusions():

@@ -1,12 +1,17 @@
 """Each run is a new random world. The figures are in docs/validation.md."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import transportability as tp
 from tests.heterogeneity.worlds import DESIGNS, SHARING, World, sharing_sites, true_gain
+from transportability.display import of_kind
+from transportability.heterogeneity import notes
 
 pytestmark = pytest.mark.slow
+FAINT = pytest.mark.xfail(reason="these data can seldom tell so low a jump from a slope")
 each_design = pytest.mark.parametrize("design", DESIGNS)
 
 
@@ -65,14 +70,34 @@ def test_the_band_along_a_skewed_number(follows):
     assert 0.93 - noise <= found["band"] <= 0.97 + noise
 
 
+@pytest.mark.parametrize(
+    ("count", "height"), [(1, 3.0), pytest.param(1, 1.0, marks=FAINT), (2, 3.0)]
+)
+def test_the_band_where_the_effect_jumps(count, height):
+    def run(rng):
+        places = rng.uniform(-1, 1, 1) if count == 1 else rng.uniform([-1.2, 0.3], [-0.3, 1.2])
+        jumps = zip(places, rng.choice([-height, height], count), strict=True)
+        design = rng.choice(["trial", "observational", "clusters", "weights"])
+        world = replace(World.random(rng, design), jumps=tuple(jumps))
+        curve = tp.estimate_by(world.draw(rng, 2000), "age")
+        truth = world.curve(curve.values)
+        return {"band": ((curve.band_lower <= truth) & (truth <= curve.band_upper)).all()}
+
+    found, noise = rates(f"curve, {count} jumps of {height}", run, 200)
+    assert found["band"] >= 0.93 - noise
+
+
 def test_a_flat_curve_is_seldom_doubted():
     def run(rng):
         world = World.random(rng, rng.choice(DESIGNS), strength=0)
         curve = tp.estimate_by(world.draw(rng), "age", **world.keywords)
-        return {"alarms": curve.heterogeneity.p_value < 0.05}
+        return {
+            "alarms": curve.heterogeneity.p_value < 0.05,
+            "jumps": bool(of_kind(curve.notes, notes.curve_jumps)),
+        }
 
     found, noise = rates("flat curves", run, 600)
-    assert found["alarms"] <= 0.05 + noise
+    assert max(found.values()) <= 0.05 + noise
 
 
 def _personalized(rng, world, budget=None):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,8 @@ import pytest
 
 import transportability as tp
 from tests.heterogeneity.worlds import DESIGNS, World
+from transportability.display import of_kind
+from transportability.heterogeneity import notes
 
 WORLD = World("trial", shape=1, strength=1, average=0.5, slope=0.4, shift=0.2)
 
@@ -77,6 +80,32 @@ def test_a_wiggly_curve_gets_more_knots():
     diagram = tp.Diagram("a [exposure] y [outcome] S [shift] S -> x {a x} -> y")
     curve = tp.estimate_by(tp.Study(diagram, [tp.Source(frame, randomized="a")]), "x")
     assert_follows(curve, np.sin(20 * curve.values))  # which needs no target at all
+
+
+@pytest.mark.parametrize("jumps", [((0.5, 3.0),), ((-0.5, 3.0), (0.8, -4.0))])
+def test_a_jump_is_followed_and_named(jumps):
+    world = replace(WORLD, jumps=jumps)
+    curve = tp.estimate_by(world.draw(np.random.default_rng(7), 4000), "age")
+    truth, places = world.curve(curve.values), [60 + 10 * place for place, _ in jumps]
+    assert ((curve.band_lower <= truth) & (truth <= curve.band_upper)).all()
+    (said,) = of_kind(curve.notes, notes.curve_jumps)
+    assert said.fields["places"] == pytest.approx(places, abs=0.3)
+    for age in places[0] - 0.5, places[0] + 0.5:
+        own = curve.at(age)
+        assert own.estimate == pytest.approx(world.curve([age])[0], abs=0.6)
+        assert own.estimate == pytest.approx(own.means[0] - own.means[1])
+
+
+def test_a_ratio_jumps_between_two_whole_ages():
+    rng = np.random.default_rng(8)
+    x, a = rng.integers(40, 90, 20_000), rng.integers(2, size=20_000)
+    frame = {"x": x, "a": a, "y": rng.binomial(1, 0.2 + 0.4 * a * (x >= 65))}
+    diagram = tp.Diagram("a [exposure] y [outcome] {a x} -> y")
+    study = tp.Study(diagram, [tp.Source(frame, randomized="a")])
+    curve = tp.estimate_by(study, "x", measure="risk_ratio")
+    before, after = (curve.at(age).ci for age in (64, 65))
+    assert before[0] < 1 < before[1] < after[0] < 3 < after[1]
+    assert curve.band_upper.max() < 20  # even between those ages, where nobody is
 
 
 def test_a_skewed_number_is_followed_where_its_units_are():

@@ -31,6 +31,7 @@ class World:
     average: float
     slope: float
     shift: float
+    jumps: tuple[tuple[float, float], ...] = ()  # in the effect: each one's place in u, and height
 
     @classmethod
     def random(cls, rng, design, strength=None):
@@ -46,6 +47,7 @@ class World:
         """Risks are linear in the effect, so that an effect of no `strength` is a constant."""
         base = 0.5 * u + 0.4 * z + 0.3 * np.cos(z) + 0.5 * flag
         effect = self.average + self.strength * SHAPES[self.shape](u, z) + apart
+        effect += sum(height * (u > place) for place, height in self.jumps)
         if self.design in ("binary", "survival"):
             return 0.3 + 0.3 * expit(base) + a * 0.28 * np.tanh(effect)
         return base + a * effect

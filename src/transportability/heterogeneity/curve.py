@@ -2,10 +2,11 @@
 
 Each arm's mean is projected on a spline of the number, in the target: first its outcome model, and
 then its weighted residuals (Semenova and Chernozhukov 2021). The spline has more knots than would
-be best for prediction, so that its bias is small beside the band.
+be best for prediction, so that its bias is small beside the band. Jumps, which no
+spline follows, are then sought in what it leaves.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, inf
 from typing import Any, Unpack
@@ -23,12 +24,13 @@ from transportability.fitting.regression import regress
 from transportability.fitting.rows import Rows, kish
 from transportability.fitting.span import Span
 from transportability.fitting.splines import spline_basis
-from transportability.fitting.tape import Array, Tracked
+from transportability.fitting.tape import Array, Tracked, plain
 from transportability.fitting.terms import Terms
 from transportability.heterogeneity import notes
 from transportability.heterogeneity.asking import checked, data_of
 from transportability.heterogeneity.curve_result import EffectCurve, Spline
-from transportability.heterogeneity.scores import Scores, specify_scores
+from transportability.heterogeneity.jumps import PLACES, Jumps, Part
+from transportability.heterogeneity.scores import SIGNS, Scores, specify_scores
 from transportability.study import Study
 
 _BEYOND = 2  # the rows of each arm that lie past each end, so that no end rests on an outlier
@@ -39,6 +41,7 @@ _UNDERSMOOTHING = 1.4  # times the coefficients that the BIC would pick
 _SIZES = (2, 3, 4, 5, 6, 8, 10, 13, 17, 22)  # that the BIC picks among
 _FEWEST = 4.0  # effective units under each of a spline's functions
 _LEAST = 0.05  # of an arm's mean: the lowest that a ratio's first curve is fitted to
+_FLATTEST = 0.1  # of its average: the least slope of a link that a residual is divided by
 _NOTABLE = 0.1  # of the target, beyond the curve's ends, from which that is the first thing said
 
 
@@ -109,16 +112,20 @@ def _curve(study: Study, by: str, keywords: Mapping[str, Any]) -> EffectCurve:
     reach, spline, scores = first["reach"], first["spline"], inferred.details
     said = [notes.curve_ends(by, reach.low, reach.high, reach.outside)]
     is_notable = reach.outside > _NOTABLE
+    jumps = Jumps.of(by, spline.matrix, reach.places, list(_left(scores, spline, inferred.values)))
+    places = sorted(jumps.likelier_than(inferred.data.options.level))
+    jumped = [notes.curve_jumps(by, places)] if places else []
     return EffectCurve.of(
         spline,
         reach.grid,
         inferred.values,
         inferred.spread,
+        jumps,
         inferred.data.options,
         scores.described(asked.planned)
         | {
             "caveats": (*said * is_notable, *asked.planned.caveats, *inferred.caveats),
-            "notes": (*said * (not is_notable), *inferred.notes),
+            "notes": (*said * (not is_notable), *jumped, *inferred.notes),
         },
     )
 
@@ -166,6 +173,12 @@ class _Reach:
     @property
     def ends(self) -> tuple[float, float]:
         return self.low, self.high
+
+    @property
+    def places(self) -> Array:
+        """Where the curve may jump. None is a round number, on whose side rounding would decide."""
+        shares = (np.arange(PLACES) + 2**-0.5) / PLACES
+        return self.scale.back(np.interp(shares, (0, 1), self.scale(np.array(self.ends))))
 
     @classmethod
     def of(cls, data: core.Data, setting: core.Setting, name: str) -> "_Reach":
@@ -215,8 +228,13 @@ def _spline(scores: Scores, reach: _Reach) -> Spline:
         return Terms(((atom,),))
 
     units = _units(pool, scores.of_effect[inside])
-    needed = max(_best_size(pool, own[inside], list(map(terms, _SIZES))) for own in scores.by_arm)
-    wanted = max(round(_USUAL_SIZE * units**0.2), ceil(_UNDERSMOOTHING * needed), 4)
+    usual = max(round(_USUAL_SIZE * units**0.2), 4)
+    # Knots that chased a jump would still blur it, and hide it from the search.
+    smooth, y = terms(usual), np.column_stack([scores.of_effect, *scores.by_arm])[inside]
+    jumps = Jumps.of(name, lambda x: smooth.matrix({name: x}, len(x)), reach.places, [(pool, y)])
+    steps, candidates = pool[name][:, None] > jumps.likelier_than(0.5), list(map(terms, _SIZES))
+    needed = max(_best_size(pool, own, candidates, steps) for own in y.T[1:])
+    wanted = max(usual, ceil(_UNDERSMOOTHING * needed))
     for size in range(min(wanted, len(np.unique(pool[name])) // 2), 1, -1):
         made = terms(size)
         if all(_is_borne(made, rows) for rows in (*fitted, scores.population)):
@@ -236,18 +254,18 @@ def _units(rows: Rows, y: Array) -> float:
     return kish(rows) * (apart / together if together > apart else 1.0)
 
 
-def _best_size(rows: Rows, y: Array, candidates: Sequence[Terms]) -> int:
-    """By the BIC."""
-    y, units, criteria = y - rows.shares @ y, _units(rows, y), []
+def _best_size(rows: Rows, y: Array, candidates: Sequence[Terms], steps: Array) -> int:
+    """By the BIC, with the first few `steps` or none. Each has a place and a height."""
+    y, units, criteria = y - rows.shares @ y, _units(rows, y), {}
+    whole = rows.shares @ y**2
     for terms in candidates:
-        matrix = terms.on(rows.block)
-        totals = matrix.T @ (rows.shares * y)
-        left = rows.shares @ y**2 - totals @ Span.of(cross(matrix, matrix, rows.shares)).solve(
-            totals
-        )
-        criteria.append(units * np.log(max(left, 1e-9 * (rows.shares @ y**2)) + 1e-300))
-    sizes = np.array([terms.width for terms in candidates])
-    return int(sizes[np.argmin(criteria + sizes * np.log(units))])
+        matrix = np.hstack([terms.on(rows.block), steps])
+        gram, totals = cross(matrix, matrix, rows.shares), matrix.T @ (rows.shares * y)
+        for end in range(terms.width, len(gram) + 1):
+            left = whole - totals[:end] @ Span.of(gram[:end, :end]).solve(totals[:end])
+            misfit = units * np.log(max(left, 1e-9 * whole) + 1e-300)
+            criteria[misfit + (2 * end - terms.width) * np.log(units)] = terms.width
+    return criteria[min(criteria)]
 
 
 def _is_borne(terms: Terms, rows: Rows) -> bool:
@@ -297,3 +315,25 @@ def _projected(
         jackknife = replace(fit.leverage, power=1)
         total += Tracked(fit.coefficients.value, (fit.coefficients,), lambda g: (g,), jackknife)
     return total
+
+
+def _left(scores: Scores, spline: Spline, values: Array) -> Iterator[Part]:
+    """What each regression of `_projected` leaves, in the effect and in the linear predictors."""
+    measure, population = scores.data.options.measure, scores.population
+
+    def tangent(rows: Rows, arm: int) -> tuple[Array, Array]:
+        """An arm's means, and what a residual from them is worth in the three columns."""
+        linear = rows.block.matrix(spline.terms) @ values.reshape(3, -1)[arm]
+        mean, _, slope, linked = spline.tangent(measure, linear)
+        worth = np.zeros((len(rows), 3))
+        worth[:, 0], worth[:, 1 + arm] = SIGNS[arm] * linked, 1
+        return mean, worth / slope.clip(_FLATTEST * rows.shares @ slope)[:, None]
+
+    left = np.zeros((len(population), 3))
+    for arm, modelled in enumerate(scores.modelled):
+        mean, worth = tangent(population, arm)
+        left += worth * (modelled.value - mean)[:, None]
+    yield population, left
+    for arm, steps in enumerate(scores.corrections):
+        for rows, residuals in steps:
+            yield rows, tangent(rows, arm)[1] * plain(residuals)[:, None]

@@ -1,7 +1,7 @@
 """The effect along a number, with its band."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +30,8 @@ from transportability.fitting.linear import dense
 from transportability.fitting.links import IDENTITY, LOGIT, Link
 from transportability.fitting.tape import Array, Tracked, apply, derivatives
 from transportability.fitting.terms import Terms
-from transportability.fitting.variance import Spread
+from transportability.fitting.variance import Part, Spread
+from transportability.heterogeneity.jumps import Jumps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +66,13 @@ class Spline:
         kept = linear.value.clip(-_WIDEST * unit, _WIDEST if self.link is LOGIT else np.inf)
         return self.link(linear + (kept - linear.value))
 
+    def tangent(self, measure: str, linear: Array) -> tuple[Array, Array, Array, Array]:
+        """An arm's means, the same on the scale of the measure's interval, and both's slopes."""
+        linked = MEASURES[measure].link(mean := self.means(Tracked(linear)))
+        # Each depends on its own linear predictor alone, so a sum's derivatives are theirs.
+        slope, linked_slope = (derivatives(own.sum())[0][1] for own in (mean, linked))
+        return mean.value, linked.value, slope, linked_slope
+
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
@@ -74,19 +82,27 @@ class _Fit:
     measure: str
     values: Array
     spread: Spread
+    jumps: Jumps
 
     def at(self, x: Array) -> tuple[Array, Spread]:
         """The effects at these values, then the treated means, then those under control."""
+        shifts, doubt = self.jumps.at(x)
+        values, spread = self._shifted(x, shifts)
+        jumps = Part(np.arange(len(x)), np.diag(doubt))
+        return values, replace(spread, parts={**spread.parts, "jumps": jumps})
+
+    def band(self, x: Array, level: float) -> Array:
+        """The margins below and above the effects, which hold them all at once."""
+        smooth = self._shifted(x, self.jumps.at(x)[0])[1].part(slice(len(x)))
+        return self.jumps.margins(x, smooth.se, simultaneous_margin(smooth, level))
+
+    def _shifted(self, x: Array, shifts: Array) -> tuple[Array, Spread]:
         spline, matrix = self.spline, self.spline.matrix(x)
-        arms = [Tracked(own) for own in self.values.reshape(3, -1)[:2]]
-        effects = spline.effects(self.measure, x, *arms).value
-        means, on_means, on_effect = [], list[Array](), list[Array]()
-        for own in arms:
-            mean = spline.means(Tracked(matrix @ own.value))
-            means.append(mean.value)
-            # Each depends on its own linear predictor alone, so a sum's derivatives are theirs.
-            for slopes, value in ((on_means, mean), (on_effect, MEASURES[self.measure].link(mean))):
-                slopes.append(derivatives(value.sum())[0][1][:, None] * matrix)
+        linear = self.values.reshape(3, -1)[:2] @ matrix.T + shifts
+        means, linked, *slopes = zip(
+            *(spline.tangent(self.measure, own) for own in linear), strict=True
+        )
+        on_means, on_effect = np.array(slopes)[..., None] * matrix
         none = np.zeros_like(matrix)
         jacobian = np.block(
             [
@@ -96,7 +112,8 @@ class _Fit:
             ]
         )
         freedom = np.interp(x, spline.nodes, self.spread.freedom.reshape(3, -1)[2])
-        return np.r_[effects, *means], Spread.of(self.spread.mixed(jacobian), np.tile(freedom, 3))
+        spread = Spread.of(self.spread.mixed(jacobian), np.tile(freedom, 3))
+        return np.r_[linked[0] - linked[1], *means], spread
 
     def flatness(self) -> Heterogeneity:
         """Wald's test, allowing as Hotelling's does for a covariance from few units."""
@@ -153,15 +170,19 @@ class EffectCurve(Result):
         grid: Array,
         values: Array,
         spread: Spread,
+        jumps: Jumps,
         options: Options,
         shared: Mapping[str, Any],
     ) -> "EffectCurve":
-        fit, measure = _Fit(spline, options.measure, values, spread), MEASURES[options.measure]
+        fit = _Fit(spline, options.measure, values, spread, jumps)
+        measure = MEASURES[options.measure]
         effects, found = fit.at(grid)
         effects, found = effects[: len(grid)], found.part(slice(len(grid)))
+        margin = found.margin(options.level)
+        below, above = np.maximum(fit.band(grid, options.level), margin)
         (lower, upper), (band_lower, band_upper) = (
-            np.transpose(list(map(measure.interval, effects, margin)))
-            for margin in (found.margin(options.level), simultaneous_margin(found, options.level))
+            np.transpose(list(map(measure.interval, *each)))
+            for each in ((effects, margin), (effects + (above - below) / 2, (above + below) / 2))
         )
         return cls(
             by=spline.name,

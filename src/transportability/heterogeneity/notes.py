@@ -23,6 +23,15 @@ def curve_ends(name: str, low: float, high: float, outside: float) -> str:
 
 
 @note
+def curve_jumps(name: str, places: Sequence[float]) -> str:
+    near = " and ".join(number(place, 3) for place in places)
+    return (
+        f"The effect seems to jump near {name} = {near}. The intervals allow for the doubt about "
+        "whether it does, and where."
+    )
+
+
+@note
 def predicts_from(names: Names, unused: Names, target: str) -> str:
     return (
         f"Predictions use {listing(sorted(names), most=20)}. By the diagram, the treatment can't "
