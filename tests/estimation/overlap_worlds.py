@@ -63,9 +63,9 @@ def one_population(rng, n=None):
     return transport(trial, {name: kinds[name](m)[0] for name in names})
 
 
-def hole(rng, sides, *, covariates=10, shift=0.0):
-    """1,000 rows that lack a box with 10% of the target. Its shape and its place are random."""
-    widths = 0.1 ** rng.dirichlet([3] * sides)
+def hole(rng, sides, *, covariates=10, shift=0.0, share=0.1):
+    """1,000 rows that lack a box with a `share` of the target. Its shape and place are random."""
+    widths = share ** rng.dirichlet([3] * sides)
     low = (1 - widths) * np.where(coin(rng, sides), rng.random(sides), coin(rng, sides))
     x = rng.normal(-shift, 1, (3000, covariates))
     ranks = special.ndtr(x[:, :sides])

@@ -92,7 +92,7 @@ def test_a_handful_of_codes_in_a_sketched_target(rng):
     assert region.remote
 
 
-@pytest.mark.parametrize("sides", [1, 2, 3])
+@pytest.mark.parametrize("sides", [1, 2, 3, 4])
 def test_holes_are_found(sides):
     assert refused(partial(worlds.hole, sides=sides), 5) == 1
 
@@ -297,11 +297,15 @@ def test_a_study_file_states_quantiles_and_ranges(tmp_path):
 @pytest.mark.parametrize(
     ("label", "world", "least", "most"),
     [
-        *((f"A hole in {k}", partial(worlds.hole, sides=k), 0.95, 1) for k in (1, 2, 3)),
+        *((f"A hole in {k}", partial(worlds.hole, sides=k), 0.95, 1) for k in (1, 2, 3, 4)),
+        ("A hole in 5", partial(worlds.hole, sides=5), 0.8, 1),
+        ("A larger hole in 5", partial(worlds.hole, sides=5, share=0.15), 0.95, 1),
+        ("A larger hole in 6", partial(worlds.hole, sides=6, share=0.15), 0.8, 1),
         ("A hole in 3, amid a shift", partial(worlds.hole, sides=3, shift=0.3), 0.9, 1),
         ("A hole among mixed covariates", worlds.mixed_hole, 0.95, 1),
         ("A correlation of 0.97", worlds.correlated, 0.95, 1),
         ("A capped sum", worlds.capped_sum, 0.95, 1),
+        ("A capped sum of 4", partial(worlds.capped_sum, terms=4), 0.7, 1),
         ("Clusters, capped", partial(worlds.clusters, cap=0.85, alike=0.02), 0.9, 1),
         ("Clusters of one population", worlds.clusters, 0, 0.01),
         ("The thesis's scenario 1", scenarios.colnet, 0, 0.01),

@@ -20,7 +20,9 @@ _BINS, _SIZES = 12, (12, 9, 6, 4, 3, 2, 1)  # of an axis, and of its windows, th
 _ENDS = np.array([(at, at + size) for size in _SIZES for at in range(_BINS + 1 - size)])
 _WINDOWS = np.diff(np.eye(_BINS + 1, dtype=np.float32)[1:, _ENDS])[..., 0]
 _HALVES = np.flatnonzero(np.diff(_ENDS) == _BINS // 2)[::3]
-_BEAMS = (72, 32, 12, 4)  # the boxes kept at first, and after each round
+_STARTS, _BEST = 72, 4  # the halves of axes that a search starts from, and the boxes that it yields
+# Each round's most sides, and the boxes kept. One that adds no side puts the oldest afresh.
+_ROUNDS = ((2, 32), (3, 12), (3, 12), (4, 12), (5, 12), (5, 8), (6, 8), (6, 4))
 _MOST_PAIRS = 2400  # of a box and a further axis, which bounds a round's memory
 _PRIOR = 14  # units added to a box, or the thinnest would be a tiny one
 _EXCUSED = 0.6  # how far a window's own thinness counts against it, since a shift thins any corner
@@ -122,10 +124,10 @@ class Probe:
         return Interval(tuple(self.axes.names[at] for at in axes), 0, 0, 0, tuple(slopes.tolist()))
 
 
-def _beam(under: Array, units: float) -> Iterator[tuple[float, list[list[int]]]]:
-    """The thinnest boxes, as up to three axes with their windows. `under` has each cut's rows.
+def _beam(under: Array, units: float) -> list[tuple[float, list[list[int]]]]:
+    """The thinnest boxes, as axes with their windows. `under` has each cut's rows.
 
-    It is a beam search. Each round keeps a box's last two windows, and adds the best other.
+    It is a beam search. Each round keeps a box's latest windows, and adds the best other.
     """
     width, by_word = len(under), under[:, 1:].reshape(-1, under.shape[2]).T.copy()
 
@@ -140,11 +142,11 @@ def _beam(under: Array, units: float) -> Iterator[tuple[float, list[list[int]]]]
 
     (held,), (share,) = shares(np.zeros((1, 1, 2), int))
     credit = np.clip((held + 5 / units) / (share + 5 / units), 0.3, 3) ** _EXCUSED
-    starts, *sizes = np.minimum(_BEAMS, 1 + _MOST_PAIRS // width)
-    at, half = np.divmod(credit[:, _HALVES].argsort(None, kind="stable")[:starts], len(_HALVES))
-    beam = np.column_stack([at, _HALVES[half]])[:, None]
-    for size in sizes:
-        held, share = shares(beam := beam[:, -2:])
+    most, found = 1 + _MOST_PAIRS // width, dict[int, tuple[float, list[list[int]]]]()
+    at, half = np.divmod(credit[:, _HALVES].argsort(None, kind="stable"), len(_HALVES))
+    beam = np.column_stack([at, _HALVES[half]])[: min(_STARTS, most), None]
+    for sides, size in _ROUNDS:
+        held, share = shares(beam := beam[:, 1 - sides :])
         scores = share * credit / (held + _PRIOR / units)
         box, side = beam[..., 1].nonzero()
         scores[box, beam[box, side, 0], 1:] = 0  # an axis has one window
@@ -153,8 +155,8 @@ def _beam(under: Array, units: float) -> Iterator[tuple[float, list[list[int]]]]
         best *= credit[beam[..., 0], beam[..., 1]].prod(axis=1)[:, None]
         box, at = np.divmod(np.argsort(-best, None, kind="stable"), width)
         beam = np.hstack([beam[box], np.column_stack([at, windows[box, at]])[:, None]])
-        axes = np.sort((beam[..., 0] + 1) * (beam[..., 1] > 0))
-        first = np.unique(axes @ (width + 1) ** np.arange(beam.shape[1]), return_index=True)[1]
-        kept = np.sort(first)[:size]  # one box on each set of axes
-        beam, best = beam[kept], best[box, at][kept]
-    return zip(best.tolist(), beam.tolist(), strict=True)
+        axes = np.sort(~beam[..., 0] * (beam[..., 1] > 0)) @ (width + 1) ** np.arange(sides)
+        kept = np.sort(np.unique(axes, return_index=True)[1])[: min(size, most)]  # one on each set
+        beam, best = beam[kept], best[box, at][kept].tolist()
+        found |= zip(axes[kept], zip(best, beam.tolist(), strict=True), strict=True)
+    return sorted(found.values(), reverse=True)[:_BEST]
