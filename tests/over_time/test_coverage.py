@@ -8,7 +8,14 @@ import pytest
 
 import transportability as tp
 from tests.over_time.test_doors import PROTOCOL, with_history
-from tests.support.cohorts import STRATEGIES, Cohort, diagram, offered_risk, offered_study
+from tests.support.cohorts import (
+    STRATEGIES,
+    Cohort,
+    diagram,
+    offered_risk,
+    offered_study,
+    risky_tails,
+)
 from tests.support.coverage import Performance
 from transportability.estimation.over_time import effect as effects
 
@@ -128,6 +135,19 @@ def test_random_worlds(outcome, options, worlds):
             study = cohort.study(rng, size, shift=seed % 2 * 1.0)
             tally.estimate(cohort, study, pair, "effect", **options)
     tally.judge(f"random worlds, {outcome}, {options}", may_refuse=2 * worlds)
+
+
+@pytest.mark.xfail(reason="where a handful follow and none has the event, they weigh too little")
+def test_risky_tails_in_which_few_follow():
+    tally = Tally()
+    for seed in range(400):
+        try:
+            found = tp.estimate(risky_tails(np.random.default_rng([seed, 15])))
+        except tp.errors.OverlapError:
+            tally.refused += 1
+        else:
+            tally.add("effect", found.estimate, found.ci, 0)
+    tally.judge("risky tails", may_refuse=80)
 
 
 def test_an_offer_under_the_targets_adherence():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import transportability as tp
+from tests.support.cohorts import risky_tails
 
 DIAGRAM = tp.Diagram("{l a y} [varying] a [exposure] y [outcome] l -> {a y} a -> y")
 RISK, HEAVY = 0.1, 8
@@ -80,3 +81,10 @@ def test_strategies_with_the_same_heavy_followers_share_their_error(keywords):
     effect = tp.estimate(study(events=0), contrast=(tp.Strategy(1, when="t > 0"), 0), **keywords)
     assert min(effect.means_se) > 0.025
     assert effect.se == pytest.approx(0, abs=1e-6)
+
+
+def test_a_few_followers_in_risky_tails_have_the_variance_of_that_risk():
+    """A quarter of the units have a risk of 0.4, and about eleven followers stand for them."""
+    found = [tp.estimate(risky_tails(np.random.default_rng(seed))) for seed in range(3)]
+    least = np.sqrt(0.4 * 0.6 / 11) / 4
+    assert np.mean([each.means_se[1] for each in found]) == pytest.approx(least, rel=0.25)

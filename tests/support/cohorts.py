@@ -150,3 +150,13 @@ def offered_study(rng, size, keenness=None):
         samples.append(tp.Target(rows, id="id", time="t"))
         arrows += " S [shift] S -> {w a}"
     return tp.Study(tp.Diagram(arrows), samples, event="y")
+
+
+def risky_tails(rng, size=1500):
+    """One period, and no effect. In both tails of l the risk is twentyfold, and 97% are treated."""
+    ill, g, k = rng.normal(size=size), *rng.integers(2, size=(2, size))
+    in_tail = np.abs(ill) > 1.15
+    a, y = rng.binomial(1, np.where(in_tail, [[0.97], [0.4]], [[0.4], [0.02]]))
+    rows = pd.DataFrame({"id": range(size), "t": 0, "l": ill, "g": g, "k": k, "a": a, "y": y})
+    arrows = "a [varying, exposure] y [outcome] {l g k} -> {a y} a -> y"
+    return tp.Study(tp.Diagram(arrows), [tp.Source(rows, id="id", time="t")])

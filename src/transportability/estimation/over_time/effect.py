@@ -85,7 +85,7 @@ def _specify(
     started = specify_start(data, cohort.question, cohort.visits, fitted[0].course.method)
     weighted = started.then(partial(_weighted, cohort.question, fitted))
     arms = weighted.value[1]
-    stand_ins = moderated(arms, cohort.modeller)
+    stand_ins = moderated(arms, cohort.modeller, cohort.gates(None))
     observed = _wanted(cohort, arms) if any(stand_ins) else {}
 
     def evaluate(_: Data, found: tuple[Start, list[Means]]) -> tuple[list[Tracked], _Evaluated]:

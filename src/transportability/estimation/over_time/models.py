@@ -30,6 +30,7 @@ from transportability.fitting.shrinkage import Prior
 from transportability.fitting.tape import Array, Value
 from transportability.fitting.terms import Atom, Levels, Terms, number
 from transportability.identification.sequential import History
+from transportability.study.choices import ModelsName
 
 _MEMORY = "the strategy's clock"
 _MOST_STUDIED = 10_000  # rows that choose a basis and its prior, which more would hardly change
@@ -52,14 +53,17 @@ class Form:
         is_slope = np.arange(self.columns.width) > 0
         return None if self.is_saturated else is_slope * (_SLACK / rows.size)
 
-    def regress(self, rows: Rows, y: Value, link: Link, *, steadied: bool = False) -> Regression:
+    def regress(
+        self, rows: Rows, y: Value, link: Link, *, steadied: bool = False, offset: Value = 0.0
+    ) -> Regression:
         """Plain terms are fitted by maximum likelihood, unless `steadied` for a few rows' sake."""
         prior, ridge, zeros = None, self.ridge(rows), np.zeros(self.columns.width)
         if ridge is not None and self.prior:
             prior = replace(self.prior, ridge=ridge)
         elif ridge is not None and steadied:
             prior = Prior(ridge, zeros, zeros + 1, zeros, (), zeros)
-        return regress(rows, self.columns, y, IDENTITY if self.is_saturated else link, prior=prior)
+        link = IDENTITY if self.is_saturated else link
+        return regress(rows, self.columns, y, link, prior=prior, offset=offset)
 
     def __str__(self) -> str:
         if isinstance(self.columns, Terms):
@@ -192,22 +196,33 @@ class Modeller:
             groups[gate.kind, gate.period if is_saturated else min(gate.period, 1)].append(gate)
         return groups
 
-    def outcome_pools(self, gates: Sequence[Gate]) -> list[Pool]:
+    def outcome_pools(self, gates: Sequence[Gate], *, thinned: bool = False) -> list[Pool]:
         """The rows of some outcome gates: the first period's, and the later ones'."""
-        groups = (list(own) for _, own in groupby(gates, lambda gate: min(gate.period, 1)))
-        return [
-            self._plain._pool("treatment", {gate: np.arange(len(gate.rows)) for gate in own})
-            for own in groups
-        ]
+        pools, plain = [], self._using("glm")
+        for own in (list(own) for _, own in groupby(gates, lambda gate: min(gate.period, 1))):
+            stride = -(-sum(len(gate.rows) for gate in own) // _MOST_STUDIED) if thinned else 1
+            places = {gate: np.arange(0, len(gate.rows), max(stride, 1)) for gate in own}
+            pools.append(plain._pool("treatment", places))
+        return pools
 
-    def expected(self, pool: Pool, rows: Rows, y: Array, *, is_flag: bool) -> Regression:
+    def shape(self, pool: Pool, y: Array) -> Callable[[Block], Value]:
+        """The log odds of a period's event, if the default model was asked for and has any."""
+        if self.question.options.model("outcome") == "auto":
+            form = self._using("auto")._form("treatment", pool, y, LOGIT)
+            if prior := form.prior:
+                return lambda block: block.matrix(form.columns) @ prior.start
+        return lambda _: 0.0
+
+    def expected(
+        self, pool: Pool, rows: Rows, y: Array, *, is_flag: bool, offset: Value = 0.0
+    ) -> Regression:
         """A period's outcome by main effects, whatever models were asked for."""
         link = natural_link(y, rows.shares, bounded=is_flag)
-        return self._plain._form("treatment", pool, y, link).regress(rows, y, link, steadied=True)
+        form = self._using("glm")._form("treatment", pool, y, link)
+        return form.regress(rows, y, link, steadied=True, offset=offset)
 
-    @cached_property
-    def _plain(self) -> "Modeller":
-        options = replace(self.question.options, models="glm")
+    def _using(self, models: ModelsName) -> "Modeller":
+        options = replace(self.question.options, models=models)
         return replace(self, question=replace(self.question, options=options))
 
     def propensities(self, gates: Sequence[Gate]) -> list[Propensity]:
@@ -250,6 +265,7 @@ class Modeller:
 
         The prior is learnt on the eventual outcome, which may hide shapes that a period's has. So
         models that stand `alone`, with no weights to correct them, keep at least the basis's own.
+        Those who stop following help to learn it, as they show the shapes where few follow.
         """
         shared: dict[Hashable, list[Gate]] = defaultdict(list)
         for group in self._groups("outcome", gates).values():
@@ -258,14 +274,18 @@ class Modeller:
             else:
                 shared[frozenset(self.pasts("outcome", group[0]))] += group
         forms, is_event = dict[Gate, Form](), bool(self.question.study.event)
+        is_shrunk = self.question.options.model("outcome") == "auto"
         for group in shared.values():
-            stride = (
-                1 if len(group) == 1 else -(-sum(len(g.passed) for g in group) // _MOST_STUDIED)
-            )
-            pool = self._pool("outcome", {gate: gate.passed[::stride] for gate in group})
+            studied = {
+                g: np.arange(len(g.rows)) if g.kind == "treatment" and is_shrunk else g.passed
+                for g in group
+            }
+            stride = 1 if len(group) == 1 else -(-sum(map(len, studied.values())) // _MOST_STUDIED)
+            pool = self._pool("outcome", {gate: at[::stride] for gate, at in studied.items()})
             y = self.visits.eventual(pool.of_gates(lambda gate: gate.rows), is_event=is_event)
-            if link is IDENTITY:  # each period has an intercept of its own
+            if link is IDENTITY:  # each period has an intercept of its own, as have those who stop
                 which = np.repeat(np.arange(len(group)), list(map(len, pool.places.values())))
+                which = 2 * which + pool.of_gates(lambda gate: gate.passes)
                 y = y - (np.bincount(which, y) / np.maximum(np.bincount(which), 1))[which]
             forms |= dict.fromkeys(group, self._form("outcome", pool, y, link, float(alone)))
         return forms

@@ -10,9 +10,9 @@ regression is trusted only as far as the heavy rows bear it out.
 The estimate is unchanged. So is the variance, in large samples and where the weights are even.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -56,9 +56,23 @@ class _Split:
             start = end
 
 
-def moderated(arms: Sequence[Means], modeller: Modeller) -> list[Responses]:
-    """For each arm, outcomes that stand in for the observed ones while the variance is taken."""
-    splits = [list(_splits(arm, modeller)) for arm in arms]
+def moderated(
+    arms: Sequence[Means], modeller: Modeller, natural: Sequence[Gate]
+) -> list[Responses]:
+    """For each arm, outcomes that stand in for the observed ones while the variance is taken.
+
+    The `natural` course's gates hold everybody, whose risks show shapes that a few followers can't.
+    """
+
+    @cache
+    def shape(at: int, code: int) -> Callable[[Block], Value]:
+        ends = [gate for gate in natural if gate.kind == "outcome"]
+        pool = modeller.outcome_pools(ends, thinned=True)[at]
+        return modeller.shape(
+            pool, pool.of_gates(partial(arms[0].fitted.course.response, code=code))
+        )
+
+    splits = [list(_splits(arm, modeller, shape)) for arm in arms]
     normals = _normals([split for own in splits for split in own], modeller.people.name)
     return [dict(x for split in own for x in split.stand_ins(normals[split])) for own in splits]
 
@@ -81,16 +95,19 @@ def _normals(splits: Sequence[_Split], name: str) -> dict[_Split, Tracked]:
     return {split: normals[at] for split, at in places.items()}
 
 
-def _splits(arm: Means, modeller: Modeller) -> Iterator[_Split]:
+def _splits(
+    arm: Means, modeller: Modeller, shape: Callable[[int, int], Callable[[Block], Value]]
+) -> Iterator[_Split]:
     course = arm.fitted.course
     if not course.method.has_weights:
         return
     excess = {gate: _excess(arm.weighted[gate]) for gate in course.gates if gate.kind == "outcome"}
-    for pool in modeller.outcome_pools(list(excess)):
+    for at, pool in enumerate(modeller.outcome_pools(list(excess))):
         if (part := pool.of_gates(excess.__getitem__)).any():
             for code in (1, 2) if course.is_event else (1,):
                 if np.ptp(y := pool.of_gates(partial(course.response, code=code))):
-                    yield _split(arm, modeller, pool, code, y, part)
+                    offset = shape(at, code)(pool.block) if course.link is LOGIT else 0.0
+                    yield _split(arm, modeller, pool, code, y, part, offset)
 
 
 def _excess(rows: Rows) -> Array:
@@ -104,9 +121,13 @@ def _excess(rows: Rows) -> Array:
     return excess * share / np.maximum(np.bincount(clusters, rows.shares)[clusters], cap)
 
 
-def _split(arm: Means, modeller: Modeller, pool: Pool, code: int, y: Array, part: Array) -> _Split:
+def _split(
+    arm: Means, modeller: Modeller, pool: Pool, code: int, y: Array, part: Array, offset: Value
+) -> _Split:
     rows = modeller.rows(pool)
-    fitted = modeller.expected(pool, rows, y, is_flag=arm.fitted.course.link is LOGIT)
+    fitted = modeller.expected(
+        pool, rows, y, is_flag=arm.fitted.course.link is LOGIT, offset=offset
+    )
     mean, squares, heavy = y - fitted.residuals, fitted.residuals**2, np.flatnonzero(part)
     variances = _variances(rows, fitted, mean)
     pull = part * pool.of_gates(lambda gate: arm.weighted[gate].shares) ** 2 / rows.counts
