@@ -11,6 +11,7 @@ from transportability.display import of_kind
 from transportability.heterogeneity import notes
 
 pytestmark = pytest.mark.slow
+CLOSE = pytest.mark.xfail(reason="the doubt about each jump is taken with the others held fixed")
 FAINT = pytest.mark.xfail(reason="these data can seldom tell so low a jump from a slope")
 each_design = pytest.mark.parametrize("design", DESIGNS)
 
@@ -71,11 +72,17 @@ def test_the_band_along_a_skewed_number(follows):
 
 
 @pytest.mark.parametrize(
-    ("count", "height"), [(1, 3.0), pytest.param(1, 1.0, marks=FAINT), (2, 3.0)]
+    ("count", "height", "apart"),
+    [
+        (1, 3.0, False),
+        (2, 3.0, True),
+        pytest.param(2, 3.0, False, marks=CLOSE),
+        pytest.param(1, 1.0, False, marks=FAINT),
+    ],
 )
-def test_the_band_where_the_effect_jumps(count, height):
+def test_the_band_where_the_effect_jumps(count, height, apart):
     def run(rng):
-        places = rng.uniform(-1, 1, 1) if count == 1 else rng.uniform([-1.2, 0.3], [-0.3, 1.2])
+        places = rng.uniform([-1.2, 0.3], [-0.3, 1.2]) if apart else rng.uniform(-1, 1, count)
         jumps = zip(places, rng.choice([-height, height], count), strict=True)
         design = rng.choice(["trial", "observational", "clusters", "weights"])
         world = replace(World.random(rng, design), jumps=tuple(jumps))
