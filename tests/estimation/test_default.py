@@ -102,7 +102,7 @@ def test_a_score_turns_toward_a_threshold_and_not_toward_noise(height):
         step = height * (lines[1:6].sum(axis=0) > 0)
         responses = coin(rng, (2, 1500), expit(3 * (step - height / 2) + lines[6] / 2))
         fits = [LinearFit.of(lines, np.ones(1500), y) for y in responses]
-        found = pursued(fits, fits[0].slopes) @ lines
+        found = pursued(fits, fits[0].slopes[None])[0] @ lines
         wanted = lines[1:6].sum(axis=0) if height else fits[0].slopes @ lines
         assert np.corrcoef(found, wanted)[0, 1] > 0.98
 

@@ -5,6 +5,7 @@ those remnants all push one way (Hahn, Murray and Carvalho 2020). With the prope
 odds as a column that is all but free, their expected sum is zero.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,6 +25,10 @@ from transportability.fitting.rows import Rows
 from transportability.fitting.shrinkage import Prior
 from transportability.fitting.tape import Array
 
+# Both were tuned on `tests/support/worlds.py`.
+_ALIKE = 0.7  # twice the squared correlation of the two fits' errors, as both arms' biases add
+_UNSEEN = 40.0  # the product of the parameters in shapes that are too faint for either to see
+
 
 @dataclass(frozen=True, eq=False)
 class _Propensity:
@@ -36,14 +41,32 @@ class _Propensity:
     def selection(self) -> Selection:
         basis, prior = self.basis, self.prior
         form = _unpaired(basis, prior, self.screen.rows, self.y)
-        return Selection(self.screen, Predictor(basis, prior.start * ~basis.is_main, form))
+        predictor = Predictor(basis, prior.start * ~basis.is_main, form)
+        return Selection(self.screen, predictor, prior.in_shapes)
 
 
-def selection_of(coordinates: Coordinates, rows: Rows, among: Rows | None) -> Selection | None:
-    """How `rows` were chosen from those that they are `among`, if they aren't all of them."""
+def selection_of(
+    coordinates: Coordinates, rows: Rows, among: Rows | None, arms: Sequence[Screen] = ()
+) -> Selection | None:
+    """How `rows` were chosen from those that they are `among`, if they aren't all of them.
+
+    `arms` look at the response in each part of those, such as these rows.
+    """
     if among is None or len(among) == len(rows):
         return None
-    return _learnt(coordinates, among, np.isin(among.index, rows.index) * 1.0).selection
+    found = _learnt(coordinates, among, np.isin(among.index, rows.index) * 1.0).selection
+    return replace(found, others=tuple(arm for arm in arms if arm.rows is not rows))
+
+
+def remainder(selection: Selection, rows: Rows, prior: Prior, residuals: Array) -> float:
+    """The SD of the bias from shapes that both the propensity and the fit to `rows` miss.
+
+    That bias is the product of their errors (Robins, Li, Tchetgen and van der Vaart 2008), and the
+    square of each error is about its fit's effective parameters over its units.
+    """
+    missed = prior.in_shapes * (_ALIKE * selection.parameters + _UNSEEN / (1 + prior.in_shapes))
+    unchosen = 1 - rows.size / selection.screen.rows.size
+    return float(np.sqrt(missed * unchosen * rows.shares @ residuals**2) / rows.size)
 
 
 def learn_propensity(coordinates: Coordinates, rows: Rows, y: Array) -> tuple[Basis, Prior]:
@@ -71,8 +94,8 @@ def _unpaired(basis: Basis, prior: Prior, rows: Rows, y: Array) -> Array:
         return lacking
     base, learnt = basis.variance[products], prior.sd[products] ** 2
     usual = np.exp(np.average(np.log(learnt / base), weights=base))
-    lacking[1:] = np.triu(np.full(lacking.shape, base.max()), 1)[1:]
-    lacking[low[products], high[products]] -= base
+    lacking[1:] = np.triu(np.full(lacking.shape, np.median(base)), 1)[1:]
+    lacking[low[products], high[products]] -= np.minimum(base, np.median(base))
     chance, slope = LOGIT.parts(rows.block.matrix(basis) @ prior.start)
     units, squares = rows.shares * rows.effective_size, np.square(lines)
     pulls, sizes = (

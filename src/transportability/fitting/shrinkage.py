@@ -62,7 +62,7 @@ class Prior:
     `learnt` is the square of that SD, as a share of the variance that the ridge stands for.
     `clarity` rises from 0 to 1 as the data plainly show a column's shape, and `clear` lists the
     shapes at 1. `start` is near the fit. The interval allows for `doubt` times the variance, and
-    the fit has so many effective `parameters`.
+    the fit has so many effective `parameters`, of which `in_shapes` are beyond the main effects.
     """
 
     ridge: Array
@@ -73,6 +73,7 @@ class Prior:
     start: Array
     doubt: Array | float = 1.0
     parameters: float = 0.0
+    in_shapes: float = 0.0
 
     def hidden(self, name: str) -> Tracked:
         """The true coefficients, as noise. A fit's bias is its ridge's pull on them."""
@@ -149,6 +150,7 @@ def learn_prior(
         coefficients,
         _doubt(basis),
         freedom,
+        used[~basis.is_main].sum(),
     )
 
 

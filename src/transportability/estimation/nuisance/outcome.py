@@ -21,6 +21,7 @@ from transportability.fitting.regression import Regression
 from transportability.fitting.rows import Rows
 from transportability.fitting.tape import Array, Tracked, Value, group_sums, plain
 from transportability.fitting.unseen import unseen_noise
+from transportability.fitting.variance import Noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,10 +143,13 @@ def _response(
 
 
 def _fit(model: Model | Learner, task: Task) -> tuple[Function, Regression | None, Tracked | None]:
-    """The fit, and the noise of any of the sample's rows that it leaves no residual."""
+    """The fit, and the noise of the sample's rows that its residuals can't show."""
     rows, y = task.rows, task.y
     if isinstance(model, Learner):
         return model.fit(rows, plain(y)), None, None
+    if model.remainder and not isinstance(y, Tracked):
+        bias = Tracked(np.zeros(1), note=Noise(rows.name, model.remainder, is_bias=True))[0]
+        return *model.fit(rows, bias + y), bias + np.zeros(rows.units.size)
     function, regression = model.fit(rows, y)
     if (
         model.prior

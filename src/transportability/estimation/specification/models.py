@@ -21,7 +21,7 @@ from transportability.estimation.nuisance.stage import Stage
 from transportability.estimation.request.methods import Method
 from transportability.estimation.results.region import Region
 from transportability.estimation.specification.review import Look
-from transportability.fitting.basis import Coordinates, expand
+from transportability.fitting.basis import Coordinates, Screen, expand
 from transportability.fitting.linear import dense
 from transportability.fitting.links import IDENTITY, LOGIT, Link
 from transportability.fitting.model import Model, outcome_model, propensity_model
@@ -43,7 +43,9 @@ def choose_outcomes(regressions: Regressions) -> tuple[tuple[Model | Learner, ..
     if options.learns("outcome") and covariates.atoms:
         models = (Learner.of(options, "outcome", covariates.inputs),) * len(tasks)
     elif _has_shrunk_outcome(stage):
-        learn = partial(outcome_model, covariates.coordinates, among=stage.among)
+        are_arms = sum(len(task.rows) for task in tasks) <= len(stage.among or ())
+        arms = [Screen.of(covariates.coordinates, t.rows, plain(t.y)) for t in tasks if are_arms]
+        learn = partial(outcome_model, covariates.coordinates, among=stage.among, arms=arms)
         models = tuple(learn(t.rows, plain(t.y), bounded=t.bounded, signed=t.signed) for t in tasks)
     else:
         models = tuple(Model(terms, _link(stage, task)) for task in tasks)

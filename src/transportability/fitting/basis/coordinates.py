@@ -79,6 +79,10 @@ class Curve:
     def ramps(self, fewest: float = 0) -> Array:
         return ramps(self._place, fewest) if fewest > self.ramp_count else self._ramps
 
+    def unsloped(self, lines: Array, totals: Array) -> Array:
+        """Functions of the number, less their trend. `totals` are its centred sums by cell."""
+        return lines - np.outer(lines @ totals / (self._place @ totals + 1e-9), self._place)
+
     @cached_property
     def centred_ramps(self) -> Array:
         lines = ramps(self._place, _VARYING_RAMPS)

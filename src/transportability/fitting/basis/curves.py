@@ -88,14 +88,14 @@ class Hats:
     heights: Array
 
     @classmethod
-    def of(cls, ramps: Array) -> "Hats":
-        """`ramps` must rise one after another."""
-        low, rise = ramps[:, 0], ramps[:, -1] - ramps[:, 0]
-        place = ((ramps - low[:, None])[rise > 0] / rise[rise > 0, None]).sum(axis=0)
-        ends = np.cumsum(rise > 0)
-        knots = np.arange(max(ends[-1], 1) + 1)
+    def of(cls, rising: Array, ramps: Array) -> "Hats":
+        """The `rising` ramps rise one after another, and `ramps` are any sums of them."""
+        low, rise = rising[:, 0], rising[:, -1] - rising[:, 0]
+        place = ((rising - low[:, None])[rise > 0] / rise[rise > 0, None]).sum(axis=0)
+        knots = np.arange(max((rise > 0).sum(), 1) + 1)
         knot = np.minimum(place.astype(np.intp), knots[-2])
-        return cls(knot, place - knot, low + rise * (knots[:, None] >= ends))
+        hats = np.maximum(1 - np.abs(place[:, None] - knots), 0)
+        return cls(knot, place - knot, np.linalg.lstsq(hats, ramps.T)[0])
 
 
 def likely_steps(histograms: Array, residuals: Array) -> Array:

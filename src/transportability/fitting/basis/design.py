@@ -50,17 +50,19 @@ class Shape(NamedTuple):
 class Table:
     """Functions of one number or index, `along`, by grid cell. Each multiplies a `line`.
 
-    The last so many are `ramps`.
+    The last so many are `ramps`, or sums of the `rising` ones.
     """
 
     values: Array
     ramps: int
     along: int
     line: int = 0
+    rising: Array | None = None
 
     @cached_property
     def hats(self) -> Hats:
-        return Hats.of(self.values[-self.ramps :])
+        own = self.values[-self.ramps :]
+        return Hats.of(own if self.rising is None else self.rising, own)
 
 
 @dataclass(frozen=True, eq=False)

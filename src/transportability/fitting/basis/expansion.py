@@ -14,7 +14,7 @@ from transportability.fitting.basis.curves import CELLS, likely_steps
 from transportability.fitting.basis.design import Basis, Predictor, Shape, Table
 from transportability.fitting.basis.fading import fading, leading
 from transportability.fitting.basis.pursuit import pursued
-from transportability.fitting.basis.screen import Screen
+from transportability.fitting.basis.screen import Screen, standing_out
 from transportability.fitting.rows import Rows
 from transportability.fitting.tape import Array
 
@@ -32,13 +32,16 @@ PRIOR_SD = {
     "varying curve": 0.07,
     "triple": 0.02,
     "index": 0.15,
-    "selection": 0.5,
+    "selection": 1.0,
 }
 # A number's quantile bands, across which another's curve may differ; and the clearest such curves,
 # which bounds the basis's width.
 _BANDS, _MOST_VARYING = 4, 8
 _HEAVY_TAIL = 40.0  # the variance of a standardised square, which is 2 for a normal
 _RAMPS_PER_Z = 1.5  # ramps for each standard error by which a curve stands out
+# A product that stands out has a prior SD of its own, since the share of one among hundreds is too
+# small to learn from. Its axes then count as clear slopes do, in units of chi-squared.
+_LONE_SD, _LONE_STRENGTH = 0.3, 50
 _FULL = 10  # shapes of a kind. More than so many share their variance
 _MOST_PAIRED, _MOST_TRIPLED = 22, 10  # axes, which give 231 products and 120
 
@@ -50,10 +53,12 @@ class _Columns:
         self.places: dict[Shape, int] = {}
         self.shape: list[int] = []
         self.weight: list[float] = []
+        self.lone: list[float] = []
 
-    def add(self, kind: str, names: tuple[str, ...], *weights: float) -> None:
+    def add(self, kind: str, names: tuple[str, ...], *weights: float, lone: float = 0) -> None:
         self.shape += [self.places.setdefault(Shape(kind, names), len(self.places))] * len(weights)
         self.weight += weights
+        self.lone += [lone] * len(weights)
 
     def variance(self) -> Array:
         shape, weight = np.array(self.shape), np.array(self.weight)
@@ -66,18 +71,21 @@ class _Columns:
             PRIOR_SD.get(own.kind, np.inf) ** 2 * _FULL / max(counts[own.kind], _FULL)
             for own in self.places
         ]
-        return weight * np.array(shared)[shape]
+        return weight * (np.array(shared)[shape] + np.array(self.lone) * _LONE_SD**2)
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
     """How rows came to be among those that a fit must speak for, such as an arm of a cohort.
 
-    `screen` looks at being chosen, and `predictor` is the log odds of it, less the main effects.
+    `screen` looks at being chosen, and `predictor` is the log odds of it, less the main effects,
+    with so many effective `parameters`. `others` look at the response in the other arms.
     """
 
     screen: Screen
     predictor: Predictor
+    parameters: float
+    others: tuple[Screen, ...] = ()
 
 
 def expand(
@@ -94,13 +102,14 @@ def expand(
 def expand_screened(screen: Screen, selection: Selection | None = None) -> Basis:
     """The same, from a screen of the response that is already at hand."""
     coordinates, rows, reading = screen.coordinates, screen.rows, screen.reading
-    axes, screens = coordinates.axes, [screen, *([selection.screen] if selection else [])]
-    residuals, strength = screen.fit.residuals, np.sum([s.strength for s in screens], axis=0)
+    screens = [screen, selection.screen, *selection.others] if selection else [screen]
+    axes, residuals, lone = coordinates.axes, screen.fit.residuals, standing_out(screens)
+    strength = sum(s.fit.statistics**2 for s in screens) + _LONE_STRENGTH * lone.max(axis=1)
     # The stronger a curve, the finer its ramps must be to leave less of it than the noise.
     fineness = _RAMPS_PER_Z * np.sqrt(sum(s.bends for s in screens))
     fineness = np.minimum(fineness, min(MOST_RAMPS, np.sqrt(rows.size)))
-    columns, sums = _Columns(), _sums(screens)
-    pairs, triples = _products(coordinates, rows, np.sqrt(strength), columns)
+    columns, sums = _Columns(), _sums(screen, selection)
+    pairs, triples = _products(coordinates, rows, np.sqrt(strength), lone, columns)
     if selection:
         columns.add("selection", (), 1)
     indices = [direction @ reading.lines for direction in sums.values()]
@@ -122,8 +131,11 @@ def expand_screened(screen: Screen, selection: Selection | None = None) -> Basis
         own = coordinates.curves[at].centred_ramps
         tables.append(Table(own, len(own), at, line))
         columns.add("varying curve", (axes[at].name, axes[line - 1].name), *[weight] * len(own))
-    for at, (label, curve) in enumerate(zip(sums, along, strict=True), numbers):
-        tables.append(Table(np.vstack([steps[at], own := curve.ramps()]), len(own), at))
+    for at, (label, curve, x) in enumerate(zip(sums, along, indices, strict=True), numbers):
+        # A score is fitted to these rows, so a trend along it would pass for a strong shape.
+        totals = np.bincount(cells[at], rows.counts * (x - np.average(x, 0, rows.counts)), CELLS)
+        bends = curve.unsloped(np.vstack([steps[at], own := curve.ramps()]), totals)
+        tables.append(Table(bends, len(own), at, rising=own))
         columns.add("step", (label,), 1)
         columns.add("index", (label,), *[1] * len(own))
     for indicators in coordinates.indicators:
@@ -156,24 +168,30 @@ def _steps(rows: Rows, residuals: Array, lines: Sequence[Array], cells: Sequence
     return likely_steps(units, sums)
 
 
-def _sums(screens: Sequence[Screen]) -> dict[str, Array]:
-    """The sums along which a response may bend: its own linear fit, and that of being chosen."""
-    coordinates = screens[0].coordinates
+def _sums(screen: Screen, selection: Selection | None) -> dict[str, Array]:
+    """The sums along which a response may bend: its own linear fit, and that of being chosen.
+
+    A threshold that confounds shows in the selection and in every arm, so all guide the search.
+    """
+    coordinates = screen.coordinates
     if len(coordinates.variables) - len(coordinates.doses) < 2:
         return {}
-    fits = [screen.cleared for screen in screens]
+    fits = [screen.cleared]
     starts = {"the prognostic score": fits[0].slopes}
-    if len(fits) > 1:
-        own, chosen = (fit.statistics for fit in fits)
+    if selection:
+        fits = [arm.cleared.straightened for arm in (screen, *selection.others)]
+        own = sum(fit.statistics for fit in fits) / np.sqrt(len(fits))
+        fits.append(selection.screen.cleared)
+        chosen = fits[-1].statistics
         # Equal weights for all that clearly count, as in "three or more of ten".
         count = np.tanh((own + chosen * np.tanh(own @ chosen / len(own))) / 3)
-        starts |= {"the propensity score": fits[1].slopes, "a sum": count}
+        starts |= {"the propensity score": fits[-1].slopes, "a sum": count}
     is_kept = [1, *(axis.name not in coordinates.doses for axis in coordinates.axes)]
-    return {label: pursued(fits, start) * is_kept for label, start in starts.items()}
+    return dict(zip(starts, pursued(fits, np.array([*starts.values()])) * is_kept, strict=True))
 
 
 def _products(
-    coordinates: Coordinates, rows: Rows, strength: Array, columns: _Columns
+    coordinates: Coordinates, rows: Rows, strength: Array, lone: Array, columns: _Columns
 ) -> tuple[Array, Array]:
     """The intercept, slopes and squares, and the products of the axes that matter most."""
     axes, doses = dict(enumerate(coordinates.axes, 1)), set(coordinates.doses)
@@ -201,7 +219,7 @@ def _products(
         if len(names) == 2:
             pairs.append((i, j))
             kind = "product" if doses.isdisjoint(names) else "dose product"
-            columns.add(kind, names, paired[i] * paired[j])
+            columns.add(kind, names, paired[i] * paired[j], lone=lone[i, j])
     tripled = strongest([at for at in covariates if axes[at].kind == "flag"], _MOST_TRIPLED)
     tripled |= {at: 1.0 for at in axes if at not in covariates}
     triples = list(combinations(tripled, 3))

@@ -1,27 +1,25 @@
 """The direction of a threshold in a sum of covariates, by projection pursuit.
 
 A linear score mixes that direction with the covariates' own slopes, and a step along the mixture
-is a blur. Gauss-Newton steps on one sigmoid turn the score toward the threshold (Friedman and
+is a blur. Scoring steps on one sigmoid turn the score toward the threshold (Friedman and
 Stuetzle 1981). The turn is taken only as far as it explains more than chance would.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
 from transportability.fitting.basis.fading import fading
-from transportability.fitting.linear import row_blocks
 from transportability.fitting.tape import Array
 
-_STEPS = 10  # for each fit: a fixed number, so that the direction is a smooth function of the data
+_SHARPNESS = np.geomspace(1, 4, 12)  # at each step: a fixed course, so the result moves smoothly
 _RIDGE = 4.0  # in units, on each slope of a standardised line
 _DAMPING = 20.0  # in units of chi-squared. With less, one row could send the search elsewhere
 _SPARSITY = 1.0  # the weight of a logarithmic penalty on each slope, in units of chi-squared
-_SHARPENING = 1.1  # of the sigmoid at each step, since Gauss-Newton nears a threshold only slowly
-_OFFSETS = np.linspace(-1.2, 1.2, 7)  # where the first sigmoid may stand, in SDs of the score
+_OFFSETS = (-0.6, 0.6)  # where the searches start, in SDs: from the middle they miss either side
 _BLUR = 6.0  # the chi-squared by which one offset must lead to count, so that it moves smoothly
 
 
@@ -72,81 +70,63 @@ class LinearFit:
         return (self.y - self.slopes @ self.lines) / self._noise
 
     @cached_property
-    def _left(self) -> Array:
-        """The residuals' products with the lines, which the ridge keeps from zero."""
-        return self.lines @ (self.counts * self.residuals)
-
-    @cached_property
     def statistics(self) -> Array:
         """Each slope over its error, were the lines uncorrelated."""
         spread = np.sqrt(np.maximum(self.covariance.diagonal(), 0) * self.counts.sum())
         return self.slopes * spread / self._noise
 
-    def less(self, shapes: Array) -> "LinearFit":
-        """The fit of what is left, with as much of `shapes` taken out as it holds, at most all."""
+    def less(self, shapes: Array, limits: tuple[float, float] = (0, 1)) -> "LinearFit":
+        """The fit of what is left, with as much of `shapes` out as it holds, within `limits`."""
         bend = shapes - self._slopes(shapes) @ self.lines
-        height = (
-            self._noise * self.counts @ (bend * self.residuals) / (self.counts @ bend**2 + 1e-9)
-        )
-        return LinearFit.of(
-            self.lines, self.counts, self.y - np.clip(height, 0, self._noise) * bend
-        )
+        height = self.counts @ (bend * self.residuals) / (self.counts @ bend**2 + 1e-9)
+        left = self.y - self._noise * np.clip(height, *limits) * bend
+        return LinearFit.of(self.lines, self.counts, left)
 
-    def by_offset(self, slopes: Array) -> Array:
-        """What a sigmoid explains at each offset, if it rises the way that the lines do."""
-        sigmoids = np.tanh(slopes @ self.lines + _OFFSETS[:, None])
-        bends = sigmoids - (sigmoids * self.counts) @ self.lines.T @ self._inverse @ self.lines
-        rise = np.sign(slopes @ self.covariance @ self.slopes)
-        pulls = np.maximum(rise * bends @ (self.counts * self.residuals), 0)
-        return pulls**2 / (bends**2 @ self.counts + _RIDGE)
+    @cached_property
+    def straightened(self) -> "LinearFit":
+        """Less the square of its own score. A rate bends so, and would draw every search to it."""
+        return self.less((self.slopes @ self.lines) ** 2, (-np.inf, np.inf))
 
-    def sigmoid(self, slopes: Array) -> tuple[float, Array, Array]:
-        """What a sigmoid explains beyond the lines, with the gradient and information of that."""
-        width = len(slopes)
+    def sigmoids(self, slopes: Array) -> tuple[Array, Array, Array]:
+        """What each one explains beyond the lines, with the gradient and information of that.
 
-        def products(rows: slice) -> Array:
-            """Of the tangents and the sigmoid, with those, the residuals and the lines."""
-            lines = self.lines[:, rows]
-            sigmoid = np.tanh(slopes @ lines)
-            made = np.concatenate([lines, [sigmoid, self.residuals[rows]], lines])
-            made[:width] *= 1 - sigmoid**2
-            return np.dot(made[: width + 1] * self.counts[rows], made.T)
-
-        sums = reduce(np.add, map(products, row_blocks(len(self.y), 2 * width)))
-        # The bend is what the lines leave of the sigmoid.
-        straight = self._inverse @ sums[width, -width:]
-        with_lines, with_residuals = sums[:width, -width:], sums[:width, width + 1]
-        with_bend = sums[:width, width] - with_lines @ straight
-        size = sums[width, width] + straight @ (self._second @ straight - 2 * sums[width, -width:])
-        size, pull = size + _RIDGE, sums[width, width + 1] - straight @ self._left
-        height = pull / size
-        explained = (
-            with_lines @ self._inverse @ with_lines.T + np.outer(with_bend, with_bend) / size
-        )
-        gradient = height * (with_residuals - height * with_bend)
-        return pull * height, gradient, height**2 * (sums[:width, :width] - explained)
+        The information is that of tangents which are unrelated to the lines, and so is cheap.
+        """
+        bends = np.tanh(slopes @ self.lines)
+        tangents = 1 - bends**2
+        bends -= (bends * self.counts) @ self.lines.T @ self._inverse @ self.lines
+        pull = bends @ (self.counts * self.residuals)
+        height = pull / (bends**2 @ self.counts + _RIDGE)
+        left = (self.residuals - height[:, None] * bends) * self.counts
+        share = self.counts / self.counts.sum()
+        steepness = height**2 * (tangents**2 @ share - (tangents @ share) ** 2)
+        gradient = height[:, None] * (tangents * left) @ self.lines.T
+        return pull * height, gradient, steepness[:, None, None] * self._second
 
 
-def pursued(fits: Sequence[LinearFit], score: Array) -> Array:
-    """A score's slopes, turned toward a threshold that the fits' residuals share."""
+def pursued(fits: Sequence[LinearFit], scores: Array) -> Array:
+    """Each score's slopes, turned toward a threshold that the fits' residuals share."""
+    (count, width), first = scores.shape, fits[0]
 
     def unit(slopes: Array) -> Array:
-        return slopes / np.sqrt(max(slopes @ fits[0].covariance @ slopes, 0) + 1e-18)
+        variance = np.maximum((slopes @ first.covariance * slopes).sum(axis=1), 0)
+        return slopes / np.sqrt(variance + 1e-18)[:, None]
 
-    slopes = unit(score)
-    slopes[0] -= slopes @ fits[0].means
-    # From the middle, the steps would never reach a threshold that lies an SD to one side.
-    evidence = np.sum([fit.by_offset(slopes) for fit in fits], axis=0)
-    slopes[0] += softmax(evidence / _BLUR) @ _OFFSETS
-    for _ in range(_STEPS * len(fits)):
+    slopes = np.repeat(unit(scores), len(_OFFSETS), axis=0)
+    slopes[:, 0] += np.tile(_OFFSETS, count) - slopes @ first.means
+    for sharpness in _SHARPNESS:
+        slopes = sharpness * unit(slopes)
         explained, gradient, information = map(
-            sum, zip(*(f.sigmoid(slopes) for f in fits), strict=True)
+            sum, zip(*(fit.sigmoids(slopes) for fit in fits), strict=True)
         )
         # A sum has few of the covariates, so slopes that are small beside the rest go to zero.
-        pull = _SPARSITY / (slopes**2 + slopes[1:] @ slopes[1:] / 100 + 1e-3)
-        pull[0] = 0
-        step = np.linalg.solve(information + np.diag(pull + _DAMPING), gradient - pull * slopes)
-        slopes = _SHARPENING * (slopes + step)
+        squares = slopes**2
+        pull = _SPARSITY / (squares + squares[:, 1:].sum(axis=1, keepdims=True) / 100 + 1e-3)
+        pull[:, 0] = 0
+        information += (pull + _DAMPING)[:, None] * np.eye(width)
+        slopes += np.linalg.solve(information, (gradient - pull * slopes)[..., None])[..., 0]
+    found = np.reshape(explained, (count, -1))
     # In noise the search explains about two for each slope, and a false turn adds much variance.
-    turn = fading(explained, 5 * len(slopes) + 18)
-    return (1 - turn) * unit(score) + turn * unit(slopes)
+    turns = softmax(found / _BLUR, axis=1) * fading(found - width, 2.4 * width + 16)
+    turned = (turns[..., None] * unit(slopes).reshape(count, -1, width)).sum(axis=1)
+    return (1 - turns.sum(axis=1))[:, None] * unit(scores) + turned
