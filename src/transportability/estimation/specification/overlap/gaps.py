@@ -142,21 +142,27 @@ def _excess(probe: Probe, size: float, region: Region, box: Box) -> float:
     # Chance does more with a box drawn around a few rows of the population, or amid a shift.
     by_chance, floor = chance(sides, units, tests), chance(sides, _both(units, size), tests)
     if width > 1:
-        floor = max(floor, by_chance * np.clip(_thinness(probe, box), *_EXCUSED))
+        floor = max(floor, by_chance * _excuse(probe, box))
     is_drawn = width > 1 or ends == [2]
     fails_alone = region.share > max(by_chance + margin(by_chance), floor * is_drawn)
     return float(region.share - (by_chance if fails_alone else floor)) / margin(by_chance)
 
 
-def _thinness(probe: Probe, box: Box) -> float:
-    """How many times thinner the sample would be in a box, going by each side outside it."""
+def _excuse(probe: Probe, box: Box) -> float:
+    """How many times thinner the sample would be in a box, going by each side outside it.
+
+    Levels count in full, since the few units of a rare one leave wide spaces in any number.
+    """
     one = 1 / probe.rows.independent
     own, theirs = (
         (np.array([p.mass({at: box[at]}) for at in box]) - p.mass(box) + one)
         / (1 - p.mass(box) + one)
         for p in (probe.source, probe.target)
     )
-    return float(np.prod(theirs / own)) if len(box) > 1 else 1.0
+    thinner, are_levels = theirs / own, [side.dtype == bool for side in box.values()]
+    return max(
+        np.clip(thinner.prod() if len(box) > 1 else 1, *_EXCUSED), thinner[are_levels].prod()
+    )
 
 
 def _both(units: float, size: float) -> float:
