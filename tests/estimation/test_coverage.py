@@ -131,7 +131,6 @@ def test_one_draw_is_near_the_truth(name):
 
 _TOO_WIDE = {
     "Dropout by a mediator": "97.5%: the weights for dropout count as known",
-    "40 schools": "98%: so few schools can't rule out shapes, and this design has none",
 }
 KNOWN = {name: [pytest.mark.xfail(reason=reason)] for name, reason in _TOO_WIDE.items()}
 

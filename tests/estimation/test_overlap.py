@@ -143,6 +143,13 @@ def test_a_small_part_of_a_large_trial_supports_a_target(rng):
     assert not regions(trial_of(rng, trial, {"x": rng.uniform(0.5, 0.51, 2000)}))
 
 
+def test_the_spaces_among_a_rare_levels_units_are_no_gaps(rng):
+    for _ in range(5):
+        trial = {"x": rng.normal(size=800), "v": np.arange(800) // 2 % 20 == 0, "a": [0, 1] * 400}
+        target = {"x": rng.normal(size=4000), "v": rng.random(4000) < 0.9}
+        assert not regions(transport(trial | {"y": rng.normal(size=800)}, target))
+
+
 def test_few_units_that_carry_an_arm_open_the_result(rng):
     x = np.r_[rng.normal(size=298), 6, 6]
     trial = {"x": x, "a": np.arange(300) % 2, "y": rng.normal(size=300)}
