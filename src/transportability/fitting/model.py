@@ -8,6 +8,7 @@ import numpy as np
 from transportability.fitting.basis import Basis, Coordinates, Screen, expand
 from transportability.fitting.basis.cells import FilledCells
 from transportability.fitting.confounding import learn_propensity, remainder, selection_of
+from transportability.fitting.extrapolation import Overshoot
 from transportability.fitting.features import Function
 from transportability.fitting.links import IDENTITY, LOGIT, Link, natural_link
 from transportability.fitting.regression import Regression, prior_for, regress
@@ -31,14 +32,16 @@ class Model:
     prior: Prior | None = None
     cells: FilledCells | None = None
     enlargement: Array | None = None
+    overshoot: Overshoot | None = None
     remainder: float = 0.0
 
     def fit(self, rows: Rows, y: Value) -> tuple[Function, Regression]:
         """The mean of `y` as a function of a row, and the regression behind it."""
         regression = regress(rows, self.terms, y, self.link, prior=self.prior)
-        if self.cells is None:
-            return regression.function, regression
-        return self.cells.corrected(regression.function, rows, y), regression
+        function = regression.function
+        if self.overshoot:
+            function = self.overshoot.doubted(function, rows.name)
+        return self.cells.corrected(function, rows, y) if self.cells else function, regression
 
 
 def outcome_model(
@@ -61,7 +64,8 @@ def outcome_model(
     prior = prior_for(rows, basis, y, link)
     # A well-filled cell keeps its own mean, so nothing of the fit's is left there to correct.
     modelled = 1 - cells.trust_in(rows) if cells else np.ones(len(rows))
-    model = Model(basis, link, prior, cells, _enlargement(rows, prior, modelled))
+    overshoot = None if link is LOGIT else Overshoot.of(rows, y, basis, prior)
+    model = Model(basis, link, prior, cells, _enlargement(rows, prior, modelled), overshoot)
     if selection is None:
         return model
     residuals = y - link.parts(rows.block.matrix(basis) @ prior.start)[0]
