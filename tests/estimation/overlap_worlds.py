@@ -73,6 +73,12 @@ def hole(rng, sides, *, covariates=10, shift=0.0, share=0.1):
     return trial_of(rng, columns(x), columns(rng.normal(size=(5000, covariates))))
 
 
+def narrower(rng, covariates=4):
+    """A target that crowds the middle of a trial of 500, and so magnifies its chance spaces."""
+    x, theirs = rng.normal(size=(500, covariates)), rng.normal(0, 0.6, (3000, covariates))
+    return trial_of(rng, columns(x), columns(theirs))
+
+
 def correlated(rng, covariates=5):
     x = rng.normal(size=(1000, covariates))
     x[:, 1] = 0.97 * x[:, 0] + np.sqrt(1 - 0.97**2) * x[:, 1]

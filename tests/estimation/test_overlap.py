@@ -315,6 +315,7 @@ def test_a_study_file_states_quantiles_and_ranges(tmp_path):
         ("A capped sum of 4", partial(worlds.capped_sum, terms=4), 0.7, 1),
         ("Clusters, capped", partial(worlds.clusters, cap=0.85, alike=0.02), 0.9, 1),
         ("Clusters of one population", worlds.clusters, 0, 0.01),
+        ("A narrower target", worlds.narrower, 0, 0.01),
         ("The thesis's scenario 1", scenarios.colnet, 0, 0.01),
         ("A shift of 0.3 in 10", partial(scenarios.normal_shift, covariates=10), 0, 0.01),
         (

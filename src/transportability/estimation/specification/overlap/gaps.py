@@ -149,15 +149,13 @@ def _excess(probe: Probe, size: float, region: Region, box: Box) -> float:
 
 
 def _excuse(probe: Probe, box: Box) -> float:
-    """How many times thinner the sample would be in a box, going by each side outside it.
+    """How many times thinner the sample would be in a box, going by each side alone.
 
     Levels count in full, since the few units of a rare one leave wide spaces in any number.
     """
     one = 1 / probe.rows.independent
     own, theirs = (
-        (np.array([p.mass({at: box[at]}) for at in box]) - p.mass(box) + one)
-        / (1 - p.mass(box) + one)
-        for p in (probe.source, probe.target)
+        np.array([p.mass({at: box[at]}) for at in box]) + one for p in (probe.source, probe.target)
     )
     thinner, are_levels = theirs / own, [side.dtype == bool for side in box.values()]
     return max(
