@@ -2,7 +2,8 @@
 
 Shrinking an outcome model leaves a little of each shape. Where the same shapes drive treatment,
 those remnants all push one way (Hahn, Murray and Carvalho 2020). With the propensity's fitted log
-odds as a column that is all but free, their expected sum is zero.
+odds as a column that is all but free, their expected sum is zero. What both fits miss joins the
+variance.
 """
 
 from collections.abc import Sequence
@@ -19,9 +20,10 @@ from transportability.fitting.basis import (
     Selection,
     expand_screened,
 )
+from transportability.fitting.linear import quadratic_forms
 from transportability.fitting.links import LOGIT
 from transportability.fitting.regression import prior_for
-from transportability.fitting.rows import Rows
+from transportability.fitting.rows import Rows, kish
 from transportability.fitting.shrinkage import Prior
 from transportability.fitting.tape import Array
 
@@ -40,9 +42,12 @@ class _Propensity:
     @cached_property
     def selection(self) -> Selection:
         basis, prior = self.basis, self.prior
-        form = _unpaired(basis, prior, self.screen.rows, self.y)
-        predictor = Predictor(basis, prior.start * ~basis.is_main, form)
-        return Selection(self.screen, predictor, prior.in_shapes)
+        shapes, read = prior.start * ~basis.is_main, basis.coordinates.read
+        form, more = _unpaired(basis, prior, self.screen.rows, self.y)
+        predictors = [Predictor(lambda block: block.matrix(basis) @ shapes)]
+        if more:  # their scale is rough, so an outcome model gives them a slope of their own
+            predictors.append(Predictor(lambda block: quadratic_forms(read(block).lines.T, form)))
+        return Selection(self.screen, tuple(predictors), prior.in_shapes + more)
 
 
 def selection_of(
@@ -86,20 +91,27 @@ def _learnt(coordinates: Coordinates, rows: Rows, y: Array) -> _Propensity:
     return rows.block.once((coordinates, rows.weight, np.abs(y - y[0].round()).tobytes()), learn)
 
 
-def _unpaired(basis: Basis, prior: Prior, rows: Rows, y: Array) -> Array:
-    """The products that the basis had no room for, each fitted alone under the others' prior."""
+def _unpaired(basis: Basis, prior: Prior, rows: Rows, y: Array) -> tuple[Array, float]:
+    """The products that the basis had no room for, and their effective parameters.
+
+    Each is fitted alone, under the others' prior.
+    """
     lines, (low, high) = basis.coordinates.read(rows.block).lines, np.sort(basis.pairs).T
     lacking = np.zeros((len(lines),) * 2)
     if not len(products := np.flatnonzero((low > 0) & (low < high))):
-        return lacking
+        return lacking, 0
     base, learnt = basis.variance[products], prior.sd[products] ** 2
-    usual = np.exp(np.average(np.log(learnt / base), weights=base))
-    lacking[1:] = np.triu(np.full(lacking.shape, np.median(base)), 1)[1:]
-    lacking[low[products], high[products]] -= np.minimum(base, np.median(base))
+    usual, full = np.exp(np.average(np.log(learnt / base), weights=base)), np.median(base)
+    names = [axis.name for axis in basis.coordinates.axes]
+    lacking[1:, 1:] = full * np.triu(np.not_equal.outer(names, names))
+    lacking[low[products], high[products]] -= np.minimum(base, full)
+    if not lacking.any():
+        return lacking, 0
     chance, slope = LOGIT.parts(rows.block.matrix(basis) @ prior.start)
-    units, squares = rows.shares * rows.effective_size, np.square(lines)
+    units, squares = rows.shares * kish(rows), np.square(lines)
     pulls, sizes = (
         (lines * (units * (y - chance))) @ lines.T,
         (squares * (units * slope)) @ squares.T,
     )
-    return lacking * pulls / (1 / usual + lacking * sizes)
+    variance = lacking / (1 / usual + lacking * sizes)
+    return variance * pulls, (variance * sizes).sum()

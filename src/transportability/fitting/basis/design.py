@@ -67,18 +67,12 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Another fit's linear predictor, as a column. A quadratic `form` of the lines adds to it."""
+    """Part of another fit's linear predictor, as a column."""
 
-    basis: "Basis"
-    coefficients: Array
-    form: Array
+    of_block: Callable[[Block], Array]
 
     def on(self, block: Block) -> Array:
-        return block.once(self, lambda: self._on(block))
-
-    def _on(self, block: Block) -> Array:
-        lines = self.basis.coordinates.read(block).lines
-        return block.matrix(self.basis) @ self.coefficients + quadratic_forms(lines.T, self.form)
+        return block.once(self, lambda: self.of_block(block))
 
 
 @dataclass(frozen=True, eq=False)

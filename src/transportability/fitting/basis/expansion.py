@@ -78,12 +78,12 @@ class _Columns:
 class Selection:
     """How rows came to be among those that a fit must speak for, such as an arm of a cohort.
 
-    `screen` looks at being chosen, and `predictor` is the log odds of it, less the main effects,
-    with so many effective `parameters`. `others` look at the response in the other arms.
+    `screen` looks at being chosen. The `predictors` add up to the log odds of it, less the main
+    effects, with so many effective `parameters`. `others` look at the response in the other arms.
     """
 
     screen: Screen
-    predictor: Predictor
+    predictors: tuple[Predictor, ...]
     parameters: float
     others: tuple[Screen, ...] = ()
 
@@ -94,7 +94,7 @@ def expand(
     """The basis for `y` in these rows. Give their `selection`, unless it was by lot.
 
     Shapes that sway the selection are the ones that confound, so it has a say in the columns, and
-    its predictor is one of them. See `fitting.confounding`.
+    its predictors are among them. See `fitting.confounding`.
     """
     return expand_screened(Screen.of(coordinates, rows, y), selection)
 
@@ -110,8 +110,8 @@ def expand_screened(screen: Screen, selection: Selection | None = None) -> Basis
     fineness = np.minimum(fineness, min(MOST_RAMPS, np.sqrt(rows.size)))
     columns, sums = _Columns(), _sums(screen, selection)
     pairs, triples = _products(coordinates, rows, np.sqrt(strength), lone, columns)
-    if selection:
-        columns.add("selection", (), 1)
+    if predictors := selection.predictors if selection else ():
+        columns.add("selection", (), *[1] * len(predictors))
     indices = [direction @ reading.lines for direction in sums.values()]
     along = [Curve.of(index, rows, coordinates.ramp_count) for index in indices]
     cells = [*reading.cells, *(c.grid.cells(x) for c, x in zip(along, indices, strict=True))]
@@ -144,7 +144,7 @@ def expand_screened(screen: Screen, selection: Selection | None = None) -> Basis
         coordinates,
         pairs,
         triples,
-        (selection.predictor,) if selection else (),
+        predictors,
         tuple(zip(sums.values(), (curve.grid for curve in along), strict=True)),
         tuple(tables),
         columns.variance(),
