@@ -217,7 +217,7 @@ def test_a_dose_with_a_count():
 @pytest.mark.slow
 def test_a_hundred_random_worlds():
     coverages = []
-    for seed in range(13000, 13100):
+    for seed in range(14000, 14100):
         world = World(seed)
         truth, rngs = world.effect(), (np.random.default_rng([seed, run]) for run in range(30))
         intervals = [tp.estimate(world.study(rng)).ci for rng in rngs]

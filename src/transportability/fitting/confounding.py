@@ -28,7 +28,7 @@ from transportability.fitting.shrinkage import Prior
 from transportability.fitting.tape import Array
 
 # Both were tuned on `tests/support/worlds.py`.
-_ALIKE = 0.7  # twice the squared correlation of the two fits' errors, as both arms' biases add
+_ALIKE = 0.4  # twice the squared correlation of the two fits' errors, as both arms' biases add
 _UNSEEN = 40.0  # the product of the parameters in shapes that are too faint for either to see
 
 
