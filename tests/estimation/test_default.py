@@ -1,5 +1,7 @@
 """The default model as a whole: no cliffs, no part for the design, and its coverage."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import transportability as tp
 from tests.support.coverage import repeat
 from tests.support.scenarios import coin, columns, transport
 from tests.support.worlds import World
+from transportability.errors import OverlapError
 from transportability.estimation.effects.contrasts import specify_contrasts
 from transportability.estimation.estimand.question import arms
 from transportability.estimation.request.preparation import plan_formulas
@@ -216,14 +219,18 @@ def test_a_dose_with_a_count():
 
 @pytest.mark.slow
 def test_a_hundred_random_worlds():
-    coverages = []
+    coverages, refused = [], 0
     for seed in range(14000, 14100):
-        world = World(seed)
-        truth, rngs = world.effect(), (np.random.default_rng([seed, run]) for run in range(30))
-        intervals = [tp.estimate(world.study(rng)).ci for rng in rngs]
+        world, intervals = World(seed), []
+        for run in range(30):
+            with suppress(OverlapError):  # an arm of a small study may lack a common level
+                intervals.append(tp.estimate(world.study(np.random.default_rng([seed, run]))).ci)
+        truth, refused = world.effect(), refused + 30 - len(intervals)
         coverages.append(np.mean([low <= truth <= high for low, high in intervals]))
         print(f"\n| {world} | {coverages[-1]:.0%} |")
     print(f"\nMean coverage {np.mean(coverages):.1%}, least {min(coverages):.0%}")
+    print(f"{refused} of 3,000 studies were refused")
+    assert refused < 0.01 * 3000
     # Of 100 worlds that cover 90%, one would fall to 20 of 30 runs about one time in twenty.
     assert 0.94 <= np.mean(coverages) <= 0.97 and min(coverages) > 0.7
 
