@@ -43,10 +43,10 @@ def front_door(rng, n=2000, **study):
     return observed(diagram, {"c": c, "a": a, "z": z, "y": y}, **study)
 
 
-def dosed_front_door(rng, n=2000):
+def dosed_front_door(rng, n=2000, wave=0.0):
     hidden = rng.normal(size=n)
     a = hidden + rng.normal(size=n)
-    z = 0.5 * a + rng.normal(size=n)
+    z = 0.5 * a + wave * np.sin(2 * a) + rng.normal(size=n)
     columns = {"a": a, "z": z, "y": 2 * z + 2 * hidden + rng.normal(size=n)}
     diagram = "a [exposure] y [outcome] a -> z -> y a <-> y"
     return observed(diagram, columns, options={"contrast": (1, 0)})

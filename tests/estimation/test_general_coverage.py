@@ -41,9 +41,23 @@ def assert_survives(design, label, models, alone):
     assert abs(result.mean - result.truth) > 6 * result.sd / np.sqrt(len(result.estimates))
 
 
-@pytest.mark.parametrize("design", TRUTHS, ids=named)
+_TOO_WIDE = pytest.mark.xfail(reason="over 99%: it allows for a faint curve that the dose lacks")
+KNOWN = dict.fromkeys([designs.dosed_front_door, designs.dosed_napkin], _TOO_WIDE)
+RUNS = {designs.napkin: 3000}  # its coverage is too near the band's edge for 1,000 to place it
+
+
+@pytest.mark.parametrize(
+    "design", [pytest.param(own, marks=KNOWN.get(own, ())) for own in TRUTHS], ids=named
+)
 def test_the_default_is_unbiased_and_covers(design):
-    performance(design, "default").assert_valid()
+    performance(design, "default", RUNS.get(design, 1000)).assert_valid()
+
+
+def test_a_doses_interval_allows_for_a_wave_too_faint_to_see():
+    def run(rng):
+        return tp.estimate(designs.dosed_front_door(rng, wave=0.06))
+
+    assert 0.93 <= repeat("a faint wave", run, 1 + 2 * 0.06 * np.sin(2)).coverage <= 0.97
 
 
 @pytest.mark.parametrize("diagram", [FRONT_DOOR, NAPKIN], ids=["front door", "napkin"])
