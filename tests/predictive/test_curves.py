@@ -41,7 +41,7 @@ def test_the_posterior_follows_a_curve(rng, kind, m):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["even", "uneven", "binary"])
 def test_coverage_on_a_curve(kind):
-    studies = (curved(np.random.default_rng(seed), kind, 600, 500) for seed in range(300))
+    studies = (curved(np.random.default_rng(seed), kind, 600, 500) for seed in range(1500))
     posteriors = (tp.resample(study, draws=1000) for study in studies)
     mean, low, high = np.array([(each.mean, *each.interval) for each in posteriors]).T
     found = Performance(0.2 / 3, mean, (low < 0.2 / 3) & (high > 0.2 / 3))
