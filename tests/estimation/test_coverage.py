@@ -9,7 +9,7 @@ from scipy.special import logit
 
 import transportability as tp
 from tests.support import designs, scenarios
-from tests.support.coverage import repeat
+from tests.support.coverage import expecting, repeat
 
 
 @dataclass(frozen=True)
@@ -132,11 +132,10 @@ def test_one_draw_is_near_the_truth(name):
 _TOO_WIDE = {
     "Dropout by a mediator": "97.5%: the weights for dropout count as known",
 }
-KNOWN = {name: [pytest.mark.xfail(reason=reason)] for name, reason in _TOO_WIDE.items()}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [pytest.param(n, marks=KNOWN.get(n, [])) for n in DESIGNS])
+@pytest.mark.parametrize("name", expecting(DESIGNS, _TOO_WIDE))
 def test_unbiased_with_nominal_coverage(name):
     chosen = DESIGNS[name]
     scale = np.log if chosen.run(np.random.default_rng(0)).scale == "log" else float

@@ -7,7 +7,7 @@ import transportability as tp
 from tests.estimation import general_designs as designs
 from tests.estimation.general_designs import TRUTHS
 from tests.estimation.test_general_discrete import FRONT_DOOR, NAPKIN, model_of, observed
-from tests.support.coverage import repeat
+from tests.support.coverage import expecting, repeat
 
 pytestmark = pytest.mark.slow
 
@@ -41,14 +41,14 @@ def assert_survives(design, label, models, alone):
     assert abs(result.mean - result.truth) > 6 * result.sd / np.sqrt(len(result.estimates))
 
 
-_TOO_WIDE = pytest.mark.xfail(reason="over 99%: it allows for a faint curve that the dose lacks")
-KNOWN = dict.fromkeys([designs.dosed_front_door, designs.dosed_napkin], _TOO_WIDE)
+_TOO_WIDE = dict.fromkeys(
+    [designs.dosed_front_door, designs.dosed_napkin],
+    "over 99%: it allows for a faint curve that the dose lacks",
+)
 RUNS = {designs.napkin: 3000}  # its coverage is too near the band's edge for 1,000 to place it
 
 
-@pytest.mark.parametrize(
-    "design", [pytest.param(own, marks=KNOWN.get(own, ())) for own in TRUTHS], ids=named
-)
+@pytest.mark.parametrize("design", expecting(TRUTHS, _TOO_WIDE), ids=named)
 def test_the_default_is_unbiased_and_covers(design):
     performance(design, "default", RUNS.get(design, 1000)).assert_valid()
 

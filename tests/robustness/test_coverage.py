@@ -9,7 +9,7 @@ import transportability as tp
 from tests.robustness import scenarios
 from tests.robustness.discrete import Strata
 from tests.robustness.scenarios import hiding, simple_frames, simple_truth, thesis_frames
-from tests.support.coverage import repeat
+from tests.support.coverage import expecting, repeat
 from tests.support.scenarios import coin, shifted_diagram
 
 pytestmark = pytest.mark.slow
@@ -88,11 +88,12 @@ def corrected(label, name, where, kind, parameters):
     return repeat(label, run, scenarios.THESIS_TRUTH)
 
 
-_TOO_WIDE = pytest.mark.xfail(reason="99%: one fit's leverage enlarges a row's whole influence")
-KNOWN = {"the same, curved baseline": _TOO_WIDE}
+_TOO_WIDE = {
+    "the same, curved baseline": "99%: one fit's leverage enlarges a row's whole influence"
+}
 
 
-@pytest.mark.parametrize("label", [pytest.param(own, marks=KNOWN.get(own, ())) for own in THESIS])
+@pytest.mark.parametrize("label", expecting(THESIS, _TOO_WIDE))
 def test_the_thesis_simulation(label):
     corrected(label, *THESIS[label]).assert_valid()
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 from transportability.errors import OverlapError
 from transportability.fitting.variance import spread
@@ -40,6 +41,12 @@ class Performance:
             f"truth {self.truth:.4g} | mean {self.mean:.4g} | SD {self.sd:.3g} | "
             f"coverage {self.coverage:.1%} | {len(self.estimates)} runs"
         )
+
+
+def expecting(cases, failures):
+    """The cases as parameters, where `failures` gives the reason for each that is known to fail."""
+    marks = {case: pytest.mark.xfail(reason=reason) for case, reason in failures.items()}
+    return [pytest.param(case, marks=marks.get(case, ())) for case in cases]
 
 
 def repeat(label, run, truth, *, times=1000, scale=lambda value: value, may_refuse=0.01):
